@@ -1,0 +1,14 @@
+add_library(lockstep_base STATIC base/half.cpp base/shape.cpp base/tensor.cpp)
+target_include_directories(lockstep_base PUBLIC ${PROJECT_SOURCE_DIR})
+target_link_libraries(lockstep_base PUBLIC fmt::fmt)
+
+add_library(lockstep_api STATIC api/device.cpp api/op.cpp api/topology.cpp)
+target_link_libraries(lockstep_api PUBLIC lockstep_base)
+
+add_subdirectory(mpi)
+if(LOCKSTEP_CPU)
+  add_subdirectory(cpu)
+endif()
+if(NOT LOCKSTEP_CUDA STREQUAL "OFF")
+  add_subdirectory(cuda)
+endif()

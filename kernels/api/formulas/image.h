@@ -1,0 +1,62 @@
+#pragma once
+
+#include <cmath>
+
+#include "kernels/base/image_view.h"
+
+namespace lockstep {
+
+// The triangle filter of one output pixel along one axis. It widens when shrinking, which is what
+// removes aliasing. Between equal sizes it picks exactly one pixel.
+struct ResizeTaps {
+  int first, end;
+  float centre, sharpness;
+
+  LOCKSTEP_SHARED ResizeTaps(int output, int outputs, int inputs) {
+    const float step = static_cast<float>(inputs) / static_cast<float>(outputs);
+    const float reach = step > 1 ? step : 1.0F;
+    centre = (static_cast<float>(output) + 0.5F) * step - 0.5F;
+    sharpness = 1 / reach;
+    first = static_cast<int>(floorf(centre - reach)) + 1;
+    end = static_cast<int>(ceilf(centre + reach));
+    if (first < 0) first = 0;
+    if (end > inputs) end = inputs;
+  }
+
+  LOCKSTEP_SHARED float weight(int input) const {
+    return 1 - fabsf(static_cast<float>(input) - centre) * sharpness;
+  }
+};
+
+// One channel of the pixel at (row, column) when the view is resized to height x width.
+template <class Pixel>
+LOCKSTEP_SHARED float view_pixel(const Pixel* pixels, const ImageView& view, int channels,
+                                 int height, int width, int row, int column, int channel) {
+  const ResizeTaps down(row, height, view.height);
+  const ResizeTaps across(view.flip != 0 ? width - 1 - column : column, width, view.width);
+  float sum = 0;
+  float total_weight = 0;
+  for (int i = down.first; i < down.end; ++i) {
+    for (int j = across.first; j < across.end; ++j) {
+      const float weight = down.weight(i) * across.weight(j);
+      const Index y = view.top + i;
+      const Index x = view.left + j;
+      total_weight += weight;
+      if (y < 0 || y >= view.image_height || x < 0 || x >= view.image_width) continue;
+      sum += weight * pixels[view.offset + (y * view.image_width + x) * channels + channel];
+    }
+  }
+  return sum / total_weight;
+}
+
+// One channel of a pixel of a view that jitters. Only a pixel of three channels has a `grey` other
+// than its own value. Bytes stay within their range; floats have none.
+template <class Pixel>
+LOCKSTEP_SHARED float jitter(float value, float grey, const ImageView& view) {
+  const float saturated = grey + view.saturation * (value - grey);
+  const float result =
+      view.brightness * (view.mean_grey + view.contrast * (saturated - view.mean_grey));
+  return sizeof(Pixel) == 1 ? fminf(fmaxf(result, 0.0F), 255.0F) : result;
+}
+
+}  // namespace lockstep

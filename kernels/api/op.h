@@ -1,0 +1,41 @@
+#pragma once
+
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "kernels/api/ops/batch_norm.h"
+#include "kernels/api/ops/collective.h"
+#include "kernels/api/ops/ends.h"
+#include "kernels/api/ops/linear.h"
+#include "kernels/api/ops/optimizer.h"
+#include "kernels/api/ops/pointwise.h"
+#include "kernels/api/ops/pooling.h"
+
+namespace lockstep {
+
+// Back ends visit this, so one that lacks an op does not compile.
+using Op =
+    std::variant<ConvForward, ConvBackwardData, ConvBackwardFilter, DenseForward, DenseBackwardData,
+                 DenseBackwardWeights, MaxPool, MaxPoolBackward, AveragePool, AveragePoolBackward,
+                 Affine, AffineBackward, ShiftChannels, Dropout, Add, Convert, Zero, TreeSum,
+                 Moments, BatchNormCoefficients, ChannelSums, BatchNormGradients,
+                 FrozenCoefficients, TrackStatistics, PrepareImages, CrossEntropy, ChunkSquares,
+                 DecideUpdate, TrustRatios, Update, Collective>;
+
+struct Operand {
+  Tensor tensor;
+  bool read = false;
+  bool written = false;
+};
+
+// The operands that are present, in the order of their declaration.
+std::vector<Operand> operands_of(const Op& op);
+// The same operands, to be replaced.
+std::vector<Tensor*> tensors_of(Op& op);
+
+// "conv", or for a collective "all-reduce (node)".
+std::string name_of(const Op& op);
+std::string name_of(Exchange exchange, Scope scope);
+
+}  // namespace lockstep

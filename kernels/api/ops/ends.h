@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cstdint>
+
+#include "kernels/api/ops/operand.h"
+
+// The two ends of a network: its input and its loss.
+namespace lockstep {
+
+// Crops, resizes (bilinear, anti-aliased), flips, jitters and normalises stored images.
+struct PrepareImages {
+  static constexpr auto kName = "prepare-images";
+  In pixels;         // u8 or f32: the images, each H x W x C, at the offsets that the views give
+  In views;          // N ImageView records
+  In normalization;  // f32 [2, C]: y = pixel * [0][c] + [1][c]
+  Out y;             // channels beyond C are padding for tensor cores, and become zero
+  auto operands() { return std::tie(pixels, views, normalization, y); }
+};
+
+struct SampleResult {
+  float loss = 0;
+  // How many classes come before the label: those with a larger logit, or an equal one and a lower
+  // number. Where the loss is not finite, the largest int32.
+  std::int32_t label_place = 0;
+  std::int32_t predicted = 0;  // the first of the largest logits
+  float probability = 0;       // of the predicted class
+};
+
+// Softmax and cross-entropy with PyTorch's label smoothing.
+struct CrossEntropy {
+  static constexpr auto kName = "cross-entropy";
+  float smoothing = 0;
+  float gradient_weight = 1;  // 1 / the global batch: from here on gradients are only summed
+  In logits;                  // [N, classes]
+  In labels;                  // i32 [N]
+  In state;                   // optional; one UpdateState, whose loss scale multiplies dlogits
+  Out results;                // N SampleResult records
+  Out totals;                 // optional; f32 [3]: sum of losses, top-1 hits, top-5 hits
+  Out dlogits;                // optional
+  auto operands() { return std::tie(logits, labels, state, results, totals, dlogits); }
+};
+
+}  // namespace lockstep

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <cstdint>
+
+#include "kernels/base/tensor.h"
+
+namespace lockstep {
+
+// One value of `f16` or `bf16` to and from float, on the host. Rounds to nearest, ties to even.
+float widen(DType dtype, std::uint16_t bits);
+std::uint16_t narrow(DType dtype, float value);
+
+}  // namespace lockstep

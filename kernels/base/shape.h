@@ -1,0 +1,41 @@
+#pragma once
+
+#include <array>
+#include <initializer_list>
+#include <span>
+#include <string>
+
+#include "kernels/base/portable.h"
+
+namespace lockstep {
+
+// Up to four extents, the last one varying fastest. Images are N x H x W x C.
+class Shape {
+ public:
+  static constexpr int kMaxRank = 4;
+
+  Shape() = default;
+  Shape(std::initializer_list<Index> extents) : Shape(std::span(extents.begin(), extents.end())) {}
+  explicit Shape(std::span<const Index> extents);
+
+  int rank() const { return rank_; }
+  Index operator[](int axis) const { return extents_[axis]; }
+  Index& operator[](int axis) { return extents_[axis]; }
+  const Index* begin() const { return extents_.data(); }
+  const Index* end() const { return extents_.data() + rank_; }
+
+  Index elements() const;
+  // Per-channel ops see any tensor as a matrix of rows() x channels().
+  Index channels() const { return extents_[rank_ - 1]; }
+  Index rows() const;
+
+  Shape with(int axis, Index extent) const;
+  std::string to_string() const;  // "64x3x3"
+  bool operator==(const Shape&) const = default;
+
+ private:
+  std::array<Index, kMaxRank> extents_{};
+  int rank_ = 0;
+};
+
+}  // namespace lockstep
