@@ -1,0 +1,57 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "io/data/split.h"
+
+namespace lockstep::io {
+
+// What the user, or a loaded network, says about the data. Whatever is left out is detected.
+struct DataOptions {
+  std::string images;               // --images
+  std::string labels;               // --labels
+  std::string shape;                // --shape, as typed: "HxWxC"
+  std::optional<Index> label_base;  // --label-base
+  Index classes = 0;                // --classes, or the loaded network's: no label may reach it
+  // A trained network's classes. Data that names its own classes is renumbered to follow them.
+  std::vector<std::string> class_names;
+  Index channels = 0;            // the loaded network's; JPEG and PNG files are converted to them
+  bool labels_optional = false;  // for prediction
+};
+
+using SplitPtr = std::shared_ptr<const Split>;
+
+// Splits that agree in channels, pixel type and classes.
+struct DataSet {
+  std::string description;         // "shards in data/cifar10"
+  std::vector<std::string> notes;  // what was detected or assumed; show each to the user
+  std::vector<SplitPtr> splits;    // never empty
+
+  SplitPtr find(const std::string& name) const;  // or null
+};
+
+// Opens anything that `pack` reads or writes. Ranks call it on their own, and it reads little.
+DataSet open_data_set(const std::filesystem::path& path, const DataOptions& options = {});
+
+// What a run reads.
+struct ChosenData {
+  std::string description;
+  std::vector<std::string> notes;
+  SplitPtr train;  // null in evaluation
+  SplitPtr val;    // may be null in training
+};
+
+// Trains on `split` (--split; if empty, `train` or the only one). Validates on `val` (--val; if
+// empty, the data's own `val` split), whose labels follow the training set's class names.
+ChosenData open_for_training(const std::filesystem::path& data, const std::filesystem::path& val,
+                             const std::string& split, const DataOptions& options = {});
+
+// Evaluates `split` (--split; if empty, `val` or the only one).
+ChosenData open_for_evaluation(const std::filesystem::path& data, const std::string& split,
+                               const DataOptions& options = {});
+
+}  // namespace lockstep::io

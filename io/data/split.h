@@ -1,0 +1,59 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "kernels/base/tensor.h"
+
+namespace lockstep::io {
+
+struct SplitInfo {
+  std::string name;  // "train", "val", ...
+  Index size = 0;
+  Index channels = 0;
+  Index height = 0;  // height and width are 0 where they vary from image to image
+  Index width = 0;
+  DType pixel_type = DType::u8;  // or f32
+  bool encoded = false;          // samples are JPEG or PNG files
+  bool labelled = true;          // where it is not, every label is 0
+  Index classes = 0;
+  std::vector<std::string> class_names;  // empty where the data names none
+  // Per channel, of the stored values (0 to 255 for bytes). Empty unless `pack` measured them.
+  std::vector<double> mean;
+  std::vector<double> deviation;
+
+  bool varying() const { return height == 0; }
+  Index image_bytes() const { return height * width * channels * size_of(pixel_type); }
+  std::string class_name(Index label) const;  // its name, or else its number
+  std::string shape_text() const;             // "32x32x3 bytes"
+};
+
+// Numbered, labelled images. Any number of threads may read at once.
+class Split {
+ public:
+  explicit Split(SplitInfo info) : info_(std::move(info)) {}
+  Split(const Split&) = delete;
+  Split& operator=(const Split&) = delete;
+  virtual ~Split() = default;
+
+  const SplitInfo& info() const { return info_; }
+
+  virtual std::int32_t label(Index sample) const = 0;
+  // Where the sample came from: an image file's name, or "FILE:ROW".
+  virtual std::string source(Index sample) const = 0;
+  // Changes with the data, but not with its path. It may read a part of the data: call it once.
+  virtual std::uint64_t fingerprint() const;
+
+  // Of a split that is not encoded: H x W x C pixels, `image_bytes()` in all.
+  virtual void read_pixels(Index sample, std::span<std::byte> pixels) const;
+  // Of a split that is: the bytes of the image file.
+  virtual void read_encoded(Index sample, std::vector<std::byte>& file) const;
+
+ private:
+  SplitInfo info_;
+};
+
+}  // namespace lockstep::io

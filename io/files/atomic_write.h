@@ -1,0 +1,17 @@
+#pragma once
+
+#include <filesystem>
+#include <span>
+#include <string_view>
+
+namespace lockstep::io {
+
+// Writes beside `path`, syncs, and renames: readers, and a restart after a crash, find the old file
+// or the new one. A failure leaves nothing behind.
+void write_atomically(const std::filesystem::path& path, std::string_view bytes);
+void write_atomically(const std::filesystem::path& path, std::span<const std::string_view> pieces);
+
+// Removes what writers that were killed left in `folder`. Only its one owner may call this.
+void remove_unfinished_writes(const std::filesystem::path& folder);
+
+}  // namespace lockstep::io

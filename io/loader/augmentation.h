@@ -1,0 +1,27 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "kernels/base/image_view.h"
+#include "kernels/base/random.h"
+
+namespace lockstep::io {
+
+struct Augmentation {
+  int crop = 0;  // pads by this many zero pixels, and crops back to the size at a random place
+  bool flip = false;
+  bool resized_crop = false;  // 8 to 100% of the area, at a ratio of 3/4 to 4/3
+  float jitter = 0;           // brightness, contrast and saturation change by up to this fraction
+
+  // Reads --augment: "none", or a list such as "crop:4,flip,resized-crop,jitter:0.4".
+  static Augmentation parse(std::string_view text);
+  std::string to_string() const;  // the one spelling of it
+
+  // Changes the box, flip and colour factors of `view`. It depends on `random` alone.
+  void draw(Random random, ImageView& view) const;
+
+  bool operator==(const Augmentation&) const = default;
+};
+
+}  // namespace lockstep::io

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+
+#include "io/data/data_set.h"
+#include "io/loader/augmentation.h"
+#include "kernels/base/image_view.h"
+#include "kernels/base/range.h"
+
+namespace lockstep::io {
+
+struct LoaderOptions {
+  // Training shuffles and augments. Otherwise samples come in input order, whole, or as their
+  // central 87.5% if sizes vary or `augmentation` (the training's) has a resized crop.
+  bool training = false;
+  Augmentation augmentation;
+  std::uint64_t seed = 0;
+  Index height = 0;  // of the network's input
+  Index width = 0;
+  int workers = 1;  // threads; with 0, `wait` does the work itself
+};
+
+// The caller's memory for one batch. Each array has a place for every sample of the request; places
+// beyond those are left alone.
+struct BatchMemory {
+  std::span<std::byte> pixels;  // `pixel_capacity(samples)` bytes
+  ImageView* views = nullptr;   // their offsets count from the start of `pixels`
+  std::int32_t* labels = nullptr;
+  std::uint64_t* dropout_keys = nullptr;  // from seed, epoch and sample; may be null
+};
+
+struct BatchRequest {
+  Index epoch = 0;
+  Range positions;  // in the epoch's order; may be empty
+  BatchMemory memory;
+};
+
+struct LoadedBatch {
+  Index pixel_bytes = 0;  // how much of `pixels`, from its start, has to be uploaded
+  double seconds_waited = 0;
+};
+
+// Fills batches on worker threads. What a batch holds depends on its request alone. One thread
+// submits and waits.
+class Loader {
+ public:
+  Loader(SplitPtr split, const LoaderOptions& options);
+  Loader(const Loader&) = delete;
+  Loader& operator=(const Loader&) = delete;
+  ~Loader();  // cancels, so the batches' memory must outlive the loader
+
+  Index pixel_capacity(Index samples) const;  // in bytes
+
+  void submit(const BatchRequest& request);
+  // For the oldest request that was not yet waited for. Throws what a worker met in it.
+  LoadedBatch wait();
+  // Forgets every request. When it returns, no worker touches their memory.
+  void cancel();
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace lockstep::io
