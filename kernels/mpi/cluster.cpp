@@ -1,0 +1,86 @@
+#include "kernels/mpi/cluster.h"
+
+#include <sched.h>
+
+#include <array>
+#include <cstring>
+#include <map>
+
+#include "kernels/mpi/handle.h"
+#include "kernels/mpi/polling.h"
+#include "kernels/mpi/waiting.h"
+
+namespace lockstep::mpi {
+namespace {
+
+Group adopt(MPI_Comm comm, const char* members) {
+  return Group(std::make_shared<Group::Handle>(comm, members));
+}
+
+Group whole_job() {
+  MPI_Comm comm = MPI_COMM_NULL;
+  check(MPI_Comm_dup(MPI_COMM_WORLD, &comm));
+  return adopt(comm, "all ranks");
+}
+
+Group sharing_memory(const Group& world) {
+  MPI_Comm comm = MPI_COMM_NULL;
+  check(MPI_Comm_split_type(world.handle().comm, MPI_COMM_TYPE_SHARED, world.rank(), MPI_INFO_NULL,
+                            &comm));
+  return adopt(comm, "the ranks of its machine");
+}
+
+Group split(const Group& world, int colour, int order, const char* members) {
+  MPI_Comm comm = MPI_COMM_NULL;
+  check(MPI_Comm_split(world.handle().comm, colour, order, &comm));
+  return adopt(comm, members);
+}
+
+std::string host_name() {
+  std::array<char, MPI_MAX_PROCESSOR_NAME> name{};
+  int length = 0;
+  check(MPI_Get_processor_name(name.data(), &length));
+  return name.data();
+}
+
+// The cores on which any rank of `machine` may run.
+int count_cores(const Group& machine) {
+  cpu_set_t cores{};
+  sched_getaffinity(0, sizeof cores, &cores);
+  const std::string own(reinterpret_cast<const char*>(&cores), sizeof cores);
+  for (const std::string& bytes : machine.all_gather(own)) {
+    cpu_set_t other{};
+    std::memcpy(&other, bytes.data(), sizeof other);
+    CPU_OR(&cores, &cores, &other);
+  }
+  return CPU_COUNT(&cores);
+}
+
+// Numbers the distinct labels in the order in which they first come.
+std::vector<int> number_labels(const std::vector<std::string>& labels) {
+  std::map<std::string, int> known;
+  std::vector<int> numbers;
+  numbers.reserve(labels.size());
+  for (const std::string& label : labels) {
+    numbers.push_back(known.emplace(label, static_cast<int>(known.size())).first->second);
+  }
+  return numbers;
+}
+
+}  // namespace
+
+Cluster::Cluster(int ranks_per_node) {
+  const Waiting waiting("the grouping of ranks by node");
+  const Group all = whole_job();
+  const Group local = sharing_memory(all);
+  set_crowded(local.size() > count_cores(local));
+  hosts_ = all.all_gather(host_name());
+
+  const std::string label = ranks_per_node > 0 ? std::to_string(all.rank() / ranks_per_node)
+                                               : local.broadcast(std::to_string(all.rank()));
+  topology_ = {.rank = all.rank(), .node_of_rank = number_labels(all.all_gather(label))};
+  groups_ = {all, split(all, topology_.node(), all.rank(), "the ranks of its node"),
+             split(all, topology_.local_rank(), topology_.node(), "one rank of each node"), local};
+}
+
+}  // namespace lockstep::mpi

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <mpi.h>
+
+#include <string>
+
+#include "kernels/mpi/group.h"
+
+namespace lockstep::mpi {
+
+struct Group::Handle {
+  // Takes `owned` over. Messages speak of its ranks as `description`, such as "all ranks".
+  Handle(MPI_Comm owned, std::string description);
+  Handle(const Handle&) = delete;
+  Handle& operator=(const Handle&) = delete;
+  ~Handle();
+
+  MPI_Comm comm;
+  std::string members;
+  int rank = 0;
+  int size = 1;
+};
+
+// Throws unless `status`, the result of an MPI call, is success.
+void check(int status);
+
+// Ends all ranks that can be reached, and this one in any case.
+[[noreturn]] void abort_job(int exit_code);
+
+}  // namespace lockstep::mpi

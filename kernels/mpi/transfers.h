@@ -1,0 +1,45 @@
+#pragma once
+
+#include <mpi.h>
+
+#include <string_view>
+#include <vector>
+
+#include "kernels/mpi/handle.h"
+#include "kernels/mpi/waiting.h"
+
+namespace lockstep::mpi {
+
+// The messages of one collective, round by round. Between two ranks they arrive in the order of
+// the calls, and both sides must state the same length, which may be anything from 0 up.
+class Transfers {
+ public:
+  Transfers(const Group::Handle& group, std::string_view collective, Index bytes);
+  Transfers(const Transfers&) = delete;
+  Transfers& operator=(const Transfers&) = delete;
+  ~Transfers();
+
+  int rank() const { return group_.rank; }
+  int size() const { return group_.size; }
+
+  template <class T>
+  void send(int to, const T* data, Index count) {
+    send_bytes(to, reinterpret_cast<const std::byte*>(data), count * Index{sizeof(T)});
+  }
+  template <class T>
+  void receive(int from, T* data, Index count) {
+    receive_bytes(from, reinterpret_cast<std::byte*>(data), count * Index{sizeof(T)});
+  }
+  // Returns when everything that was started is done.
+  void wait();
+
+ private:
+  void send_bytes(int to, const std::byte* data, Index bytes);
+  void receive_bytes(int from, std::byte* data, Index bytes);
+
+  const Group::Handle& group_;
+  Waiting waiting_;
+  std::vector<MPI_Request> requests_;
+};
+
+}  // namespace lockstep::mpi
