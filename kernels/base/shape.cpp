@@ -25,6 +25,12 @@ Shape Shape::with(int axis, Index extent) const {
   return changed;
 }
 
+Shape Shape::batched(Index count) const {
+  std::array<Index, kMaxRank + 1> extents{count};
+  std::copy(begin(), end(), extents.begin() + 1);
+  return Shape(std::span(extents).first(rank_ + 1));
+}
+
 std::string Shape::to_string() const {
   std::string text;
   for (const Index extent : *this) text += (text.empty() ? "" : "x") + std::to_string(extent);

@@ -30,7 +30,8 @@ class Shape {
   Index rows() const;
 
   Shape with(int axis, Index extent) const;
-  std::string to_string() const;  // "64x3x3"
+  Shape batched(Index count) const;  // with a new first axis
+  std::string to_string() const;     // "64x3x3"
   bool operator==(const Shape&) const = default;
 
  private:

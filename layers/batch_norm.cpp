@@ -1,0 +1,105 @@
+#include "layers/graph/epilogue.h"
+#include "layers/graph/layer.h"
+#include "layers/graph/net.h"
+
+namespace lockstep {
+namespace {
+
+// Both directions have two halves: each micro-batch sums into its row of a table, and once the
+// table is whole, each applies what the rows of its group add up to.
+class BatchNorm : public Layer {
+ public:
+  BatchNorm(Index channels, float epsilon, StatisticId statistic)
+      : channels_(channels), epsilon_(epsilon), statistic_(statistic) {}
+
+  std::string describe() const override { return "batch-norm"; }
+  bool takes_epilogue() const override { return true; }
+
+  void forward(Wave& wave) const override {
+    if (!wave.passes.front().training()) {
+      for (Pass& pass : wave.passes) forward_frozen(pass);
+      return;
+    }
+    const Tensor table = wave.make_table(3, channels_);
+    for (Pass& pass : wave.passes) pass.emit(Moments{pass.input(), table.row(pass.row())});
+    wave.share_table(table);
+
+    for (Pass& pass : wave.passes) {
+      const Pass::Group& group = pass.group();
+      const StatisticTensors& statistic = pass.statistic(statistic_);
+      const Tensor coefficients = pass.kept("coefficients") =
+          pass.temporary(DType::f32, {4, channels_});
+      pass.emit(BatchNormCoefficients{.epsilon = epsilon_,
+                                      .own_row = pass.row() - group.first_row,
+                                      .moments = table.slice(group.first_row, group.rows),
+                                      .gamma = pass.parameter(0).master,
+                                      .beta = pass.parameter(1).master,
+                                      .running_mean = statistic.running_mean,
+                                      .coefficients = coefficients,
+                                      .drift = statistic.drift,
+                                      .drift_squares = statistic.drift_squares});
+      emit_affine(pass, coefficients.row(0), coefficients.row(1));
+    }
+  }
+
+  void backward(Wave& wave) const override {
+    const Tensor table = wave.make_table(2, channels_);
+    for (Pass& pass : wave.passes) {
+      const Tensor sums = table.row(pass.row());
+      pass.emit(ChannelSums{.dy = pass.output_gradient(),
+                            .mask = relu_mask(pass),
+                            .x = pass.input(),
+                            .mean = pass.kept("coefficients").row(2),
+                            .sum = sums.row(0),
+                            .centred_sum = sums.row(1)});
+    }
+    wave.share_table(table);
+
+    for (Pass& pass : wave.passes) {
+      const Pass::Group& group = pass.group();
+      const Tensor slopes = pass.temporary(DType::f32, {3, channels_});
+      pass.emit(BatchNormGradients{.count = group.samples * pass.node().output.shape.rows(),
+                                   .own_row = pass.row() - group.first_row,
+                                   .sums = table.slice(group.first_row, group.rows),
+                                   .coefficients = pass.kept("coefficients"),
+                                   .slopes = slopes,
+                                   .dgamma = pass.parameter(0).gradient,
+                                   .dbeta = pass.parameter(1).gradient});
+      emit_affine_backward(pass, slopes);
+    }
+  }
+
+ private:
+  void forward_frozen(Pass& pass) const {
+    const StatisticTensors& statistic = pass.statistic(statistic_);
+    const Tensor coefficients = pass.temporary(DType::f32, {2, channels_});
+    pass.emit(FrozenCoefficients{.epsilon = epsilon_,
+                                 .gamma = pass.parameter(0).master,
+                                 .beta = pass.parameter(1).master,
+                                 .running_mean = statistic.running_mean,
+                                 .running_variance = statistic.running_variance,
+                                 .coefficients = coefficients});
+    emit_affine(pass, coefficients.row(0), coefficients.row(1));
+  }
+
+  Index channels_;
+  float epsilon_;
+  StatisticId statistic_;
+};
+
+}  // namespace
+
+Value Net::batch_norm(const std::string& name, const Value& x, float epsilon) const {
+  const Shape shape{x.channels()};
+  const ParameterId gamma = add_parameter({name + ".weight", Parameter::Role::gamma, shape});
+  const ParameterId beta = add_parameter({name + ".bias", Parameter::Role::beta, shape});
+  const auto statistic = static_cast<StatisticId>(graph_->statistics.size());
+  graph_->statistics.push_back({full_name(name), x.channels(), x.shape.rows()});
+  return add_node({.name = name,
+                   .layer = std::make_shared<BatchNorm>(x.channels(), epsilon, statistic),
+                   .inputs = {x},
+                   .parameters = {gamma, beta}},
+                  x.shape);
+}
+
+}  // namespace lockstep

@@ -1,0 +1,79 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "kernels/base/shape.h"
+
+namespace lockstep {
+
+class Layer;
+
+// An edge of the graph. Its shape is one sample's: H x W x C, or C.
+struct Value {
+  int id = 0;
+  Shape shape;
+
+  Index channels() const { return shape.channels(); }
+};
+
+enum class ParameterId : int {};
+enum class StatisticId : int {};
+
+struct Parameter {
+  enum class Role { filter, dense_weights, bias, gamma, beta };
+
+  std::string name;  // PyTorch's
+  Role role = Role::filter;
+  Shape shape;       // as the kernels see it: with four axes, channels come last
+  Shape file_shape;  // as PyTorch sees it: channels come second, and dense weights are flat
+  Index fan_in = 0;
+
+  bool is_weight() const { return role == Role::filter || role == Role::dense_weights; }
+};
+
+// The running mean and variance of one batch norm.
+struct Statistic {
+  std::string layer;
+  Index channels = 0;
+  Index values_per_sample = 0;  // in each channel
+};
+
+// What a node does to its layer's result in the same pass over memory.
+struct Epilogue {
+  bool add = false;  // the node's last input
+  bool relu = false;
+};
+
+struct Node {
+  std::string name;
+  std::shared_ptr<const Layer> layer;
+  std::vector<Value> inputs;
+  Value output;
+  std::vector<ParameterId> parameters;
+  Epilogue epilogue;
+};
+
+// A network. Nodes come after the nodes that they read, and parameters are in PyTorch's order.
+struct Graph {
+  std::string name;
+  Value input;
+  int values = 1;  // ids are below this
+  std::vector<Node> nodes;
+  std::vector<Parameter> parameters;
+  std::vector<Statistic> statistics;
+  // Kaiming initialisation draws filters as torchvision's ResNets do, not as a bare Conv2d does.
+  bool filters_by_fan_out = false;
+  bool has_dropout = false;
+
+  const Value& logits() const { return nodes.back().output; }
+  const Parameter& operator[](ParameterId id) const { return parameters[static_cast<int>(id)]; }
+  Index parameter_count() const;
+  std::vector<int> reader_counts() const;  // by value id
+};
+
+// "batch-norm + add + relu"
+std::string describe(const Node& node);
+
+}  // namespace lockstep

@@ -1,0 +1,80 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "kernels/api/ops/window.h"
+#include "layers/graph/graph.h"
+
+namespace lockstep {
+
+// A size along rows and columns; one number serves both.
+struct Pair {
+  Pair(int both) : rows(both), columns(both) {}
+  Pair(int rows, int columns) : rows(rows), columns(columns) {}
+  int rows, columns;
+};
+
+struct ConvOptions {
+  Index filters = 0;
+  Pair window = 1;
+  int stride = 1;
+  Pair padding = 0;
+  int groups = 1;
+  bool bias = false;
+};
+
+struct DenseOptions {
+  Index outputs = 0;
+  bool bias = true;
+};
+
+struct PoolOptions {
+  int window = 2;
+  int stride = 2;
+  int padding = 0;
+};
+
+// Adds layers to a graph. `net / "layer1"` is the same net, with that prefix on its names.
+class Net {
+ public:
+  // `dropout` replaces every dropout rate.
+  explicit Net(Graph& graph, std::optional<float> dropout = {})
+      : graph_(&graph), dropout_(dropout) {}
+  Net operator/(const std::string& scope) const;
+  Net operator/(int scope) const { return *this / std::to_string(scope); }
+
+  // Each of these is defined beside its layer.
+  Value conv(const std::string& name, const Value& x, const ConvOptions& options) const;
+  Value dense(const std::string& name, const Value& x, const DenseOptions& options) const;
+  Value batch_norm(const std::string& name, const Value& x, float epsilon = 1e-5F) const;
+  Value bias(const std::string& name, const Value& x, Index fan_in) const;
+  Value add(const Value& a, const Value& b) const;
+  Value relu(const Value& x) const;
+  Value max_pool(const Value& x, const PoolOptions& options) const;
+  Value average_pool(const Value& x, const PoolOptions& options) const;
+  Value global_average_pool(const Value& x) const;
+  Value concatenate(const std::vector<Value>& parts) const;
+  Value pad_channels(const Value& x, Index each_side) const;
+  Value dropout(const Value& x, float rate) const;
+
+  // For layers' own use.
+  Graph& graph() const { return *graph_; }
+  std::string full_name(const std::string& name) const;
+  ParameterId add_parameter(Parameter parameter) const;
+  // Gives the node its scope's prefix and an output of `shape`.
+  Value add_node(Node node, const Shape& shape) const;
+  // What `window` leaves of `x`. Rejects an input that has become too small for it.
+  Shape slide(const Window& window, const Value& x, const std::string& name) const;
+
+ private:
+  Graph* graph_;
+  std::optional<float> dropout_;
+  std::string scope_;
+};
+
+Window make_window(Pair size, int stride, Pair padding);
+std::string describe(const Window& window);  // "3x3 /2"
+
+}  // namespace lockstep

@@ -1,0 +1,96 @@
+#pragma once
+
+#include <map>
+#include <string_view>
+#include <vector>
+
+#include "layers/graph/graph.h"
+#include "layers/graph/program.h"
+
+namespace lockstep {
+
+struct ParameterTensors {
+  Tensor master;    // f32
+  Tensor compute;   // in the activations' type
+  Tensor gradient;  // f32; this micro-batch's alone, and only in training
+};
+
+struct StatisticTensors {
+  Tensor running_mean, running_variance;
+  Tensor drift, drift_squares;  // as gradients are: see BatchNormCoefficients
+};
+
+// One micro-batch on its way through the graph. A layer sees it at its own node.
+class Pass {
+ public:
+  // The micro-batches that batch norm pools with this one.
+  struct Group {
+    Index first_row = 0;
+    Index rows = 0;
+    Index samples = 0;
+  };
+
+  struct Bindings {
+    bool training = false;
+    Tensor input;
+    Tensor sample_keys;
+    Index row = 0;  // in its wave's tables
+    Group group;
+    std::vector<ParameterTensors> parameters;
+    std::vector<StatisticTensors> statistics;
+  };
+
+  Pass(Program& program, const Graph& graph, Bindings bindings);
+  void move_to(const Node& node) { node_ = &node; }
+
+  const Node& node() const { return *node_; }
+  bool training() const { return bindings_.training; }
+  Index samples() const { return bindings_.input.shape()[0]; }
+  Index row() const { return bindings_.row; }
+  const Group& group() const { return bindings_.group; }
+  const Tensor& sample_keys() const { return bindings_.sample_keys; }
+  const ParameterTensors& parameter(int index) const;  // of this node
+  const StatisticTensors& statistic(StatisticId id) const;
+
+  void emit(Op op) { program_->emit(std::move(op)); }
+  Tensor temporary(DType dtype, const Shape& shape) { return program_->temporary(dtype, shape); }
+  Tensor temporary_like(const Tensor& model) { return temporary(model.dtype(), model.shape()); }
+
+  const Tensor& input(int index = 0) const { return values_[node_->inputs[index].id]; }
+  const Tensor& output();
+  void set_output(const Tensor& tensor) { values_[node_->output.id] = tensor; }
+  // A place for what forward leaves to backward; empty until it is assigned.
+  Tensor& kept(std::string_view name) { return kept_[{node_->output.id, name}]; }
+
+  // Belongs to this node alone, which may overwrite it.
+  const Tensor& output_gradient();
+  bool needs_gradient(int index = 0) const;
+  // Where to put an input's gradient. It accumulates if another reader came first.
+  Sink input_gradient(int index = 0);
+  // The same for an op that cannot accumulate: hands over the tensor that it wrote.
+  void give_gradient(int index, const Tensor& gradient);
+
+ private:
+  Program* program_;
+  Bindings bindings_;
+  const Node* node_ = nullptr;
+  int input_id_;
+  std::vector<Tensor> values_, gradients_;  // by value id
+  std::map<std::pair<int, std::string_view>, Tensor> kept_;
+};
+
+// Micro-batches that go through each layer together, because batch norm pools over them.
+// Each fills one row of a table; where groups cross ranks, the table spans all ranks.
+struct Wave {
+  Program* program = nullptr;
+  std::vector<Pass> passes;
+  Index rows = 0;
+  Index rows_per_rank = 0;  // 0 where no group crosses ranks
+
+  // f32 [rows, vectors, channels]
+  Tensor make_table(Index vectors, Index channels) const;
+  // Once the passes have filled their rows, brings in those of the other ranks.
+  void share_table(const Tensor& table) const;
+};
+
+}  // namespace lockstep

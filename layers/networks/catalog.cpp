@@ -1,0 +1,80 @@
+#include "layers/networks/catalog.h"
+
+#include <algorithm>
+#include <functional>
+
+#include "kernels/base/error.h"
+#include "layers/networks/networks.h"
+#include "layers/passes/fuse_epilogues.h"
+
+namespace lockstep {
+namespace {
+
+using Builder = std::function<Value(const Net&, const Value&, Index)>;
+
+struct Entry {
+  std::string name;
+  Index size, channels, classes;
+  Builder build;
+};
+
+Builder cifar_resnet(int depth) {
+  return [=](const Net& net, const Value& x, Index classes) {
+    return networks::cifar_resnet(net, x, classes, depth);
+  };
+}
+
+Builder resnet(const networks::ResNetOptions& options) {
+  return [=](const Net& net, const Value& x, Index classes) {
+    return networks::resnet(net, x, classes, options);
+  };
+}
+
+const std::vector<Entry>& catalog() {
+  static const std::vector<Entry> entries{
+      {"convnet", 28, 1, 10, networks::convnet},
+      {"mnist-cnn", 28, 1, 10, networks::mnist_cnn},
+      {"resnet20", 32, 3, 10, cifar_resnet(20)},
+      {"resnet32", 32, 3, 10, cifar_resnet(32)},
+      {"resnet44", 32, 3, 10, cifar_resnet(44)},
+      {"resnet56", 32, 3, 10, cifar_resnet(56)},
+      {"resnet110", 32, 3, 10, cifar_resnet(110)},
+      {"resnet18-cifar", 32, 3, 10, resnet({.blocks = {2, 2, 2, 2}, .small_images = true})},
+      {"resnet18", 224, 3, 1000, resnet({.blocks = {2, 2, 2, 2}})},
+      {"resnet34", 224, 3, 1000, resnet({.blocks = {3, 4, 6, 3}})},
+      {"resnet50", 224, 3, 1000, resnet({.blocks = {3, 4, 6, 3}, .bottlenecks = true})},
+      {"resnet101", 224, 3, 1000, resnet({.blocks = {3, 4, 23, 3}, .bottlenecks = true})},
+      {"resnet152", 224, 3, 1000, resnet({.blocks = {3, 8, 36, 3}, .bottlenecks = true})},
+      {"inception-v4", 299, 3, 1000, networks::inception_v4},
+      {"xception", 299, 3, 1000, networks::xception},
+  };
+  return entries;
+}
+
+const Entry& find_entry(const std::string& name) {
+  const auto entry = std::ranges::find(catalog(), name, &Entry::name);
+  if (entry == catalog().end()) reject("this release has no network '{}'; --help lists them", name);
+  return *entry;
+}
+
+}  // namespace
+
+std::vector<std::string> network_names() {
+  std::vector<std::string> names;
+  for (const Entry& entry : catalog()) names.push_back(entry.name);
+  return names;
+}
+
+NetworkSpec usual_spec(const std::string& name) {
+  const Entry& entry = find_entry(name);
+  return {name, {entry.size, entry.size, entry.channels}, entry.classes};
+}
+
+Graph build_network(const NetworkSpec& spec) {
+  Graph graph{.name = spec.name, .input = {0, spec.input}};
+  find_entry(spec.name).build(Net(graph, spec.dropout), graph.input, spec.classes);
+  fuse_epilogues(graph);
+  return graph;
+}
+
+}  // namespace lockstep

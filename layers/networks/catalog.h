@@ -1,0 +1,26 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "layers/graph/graph.h"
+
+namespace lockstep {
+
+struct NetworkSpec {
+  std::string name;
+  Shape input;  // H x W x C
+  Index classes = 0;
+  std::optional<float> dropout;  // replaces every dropout rate
+};
+
+std::vector<std::string> network_names();
+
+// The network at the input size and class count that it was made for.
+NetworkSpec usual_spec(const std::string& name);
+
+// Builds and fuses. Rejects an input that is too small.
+Graph build_network(const NetworkSpec& spec);
+
+}  // namespace lockstep

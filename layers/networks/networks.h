@@ -1,0 +1,23 @@
+#pragma once
+
+#include <array>
+
+#include "layers/graph/net.h"
+
+// Each takes images to logits, under the tensor names of its PyTorch counterpart.
+namespace lockstep::networks {
+
+Value convnet(const Net& net, Value x, Index classes);
+Value mnist_cnn(const Net& net, Value x, Index classes);
+Value cifar_resnet(const Net& net, Value x, Index classes, int depth);
+Value inception_v4(const Net& net, Value x, Index classes);
+Value xception(const Net& net, Value x, Index classes);
+
+struct ResNetOptions {
+  std::array<int, 4> blocks{};
+  bool bottlenecks = false;
+  bool small_images = false;  // a 3x3 stem that keeps the resolution
+};
+Value resnet(const Net& net, Value x, Index classes, const ResNetOptions& options);
+
+}  // namespace lockstep::networks
