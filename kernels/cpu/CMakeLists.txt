@@ -1,0 +1,22 @@
+find_package(OpenMP REQUIRED COMPONENTS CXX)
+# Debian's CMake package for oneDNN asks for OpenCL, which the CPU engine has no use for.
+find_path(DNNL_INCLUDE_DIR oneapi/dnnl/dnnl.hpp REQUIRED)
+find_library(DNNL_LIBRARY dnnl REQUIRED)
+find_path(HWY_INCLUDE_DIR hwy/highway.h REQUIRED)
+find_library(HWY_LIBRARY hwy REQUIRED)
+
+add_library(lockstep_cpu STATIC
+  conv/choice.cpp conv/onednn.cpp
+  vector/arena.cpp vector/pointwise.cpp vector/pooling.cpp vector/statistics.cpp
+  cpu_device.cpp ends.cpp host.cpp network_lane.cpp plan.cpp team.cpp)
+target_include_directories(lockstep_cpu SYSTEM PRIVATE ${DNNL_INCLUDE_DIR} ${HWY_INCLUDE_DIR})
+target_link_libraries(lockstep_cpu
+  PUBLIC lockstep_api lockstep_mpi
+  PRIVATE ${DNNL_LIBRARY} ${HWY_LIBRARY} OpenMP::OpenMP_CXX Threads::Threads)
+target_compile_options(lockstep_cpu PRIVATE -fno-math-errno)
+# Each target compiles every vector kernel again, and the others would add no speed. The kernels
+# keep vectors in arrays, which rules out those of unknown length.
+target_compile_definitions(lockstep_cpu PRIVATE
+  "HWY_DISABLED_TARGETS=(~(HWY_AVX3|HWY_AVX2|HWY_NEON|HWY_EMU128|HWY_SCALAR))")
+set_source_files_properties(vector/arena.cpp PROPERTIES
+  COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>) # leaves the shared formulas to the loop vectoriser

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <string>
+
+#include "kernels/api/ops/window.h"
+#include "kernels/base/tensor.h"
+#include "kernels/cpu/task.h"
+
+namespace lockstep::cpu {
+
+enum class Pass { forward, backward_data, backward_filter };
+
+// One pass of a convolution or a dense layer. A gradient goes by the name of its tensor.
+struct Convolution {
+  Pass pass = Pass::forward;
+  Window window;
+  int groups = 1;
+  Tensor x, filter, y;
+  bool accumulate = false;  // backward_data only
+};
+
+// Takes any convolution.
+Task plan_onednn(const Convolution& op);
+std::string onednn_version();
+
+}  // namespace lockstep::cpu

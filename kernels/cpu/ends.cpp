@@ -1,0 +1,145 @@
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <limits>
+
+#include "kernels/api/formulas/image.h"
+#include "kernels/cpu/plan.h"
+#include "kernels/cpu/team.h"
+
+namespace lockstep::cpu {
+namespace {
+
+// Makes one row of a network's input.
+template <class Pixel>
+struct RowMaker {
+  const Pixel* pixels;
+  const float* normalization;
+  int height, width, channels, padded_channels;
+
+  void resize(const ImageView& view, int row, float* y) const {
+    for (int column = 0; column < width; ++column, y += padded_channels) {
+      for (int c = 0; c < channels; ++c) {
+        y[c] = view_pixel(pixels, view, channels, height, width, row, column, c);
+      }
+    }
+  }
+
+  // What `resize` gives when the view has the input's size already.
+  void crop(const ImageView& view, int row, float* y) const {
+    const Index source_row = view.top + row;
+    if (source_row < 0 || source_row >= view.image_height) return;
+    const Pixel* line = pixels + view.offset + source_row * view.image_width * channels;
+    for (int column = 0; column < width; ++column, y += padded_channels) {
+      const Index source = view.left + (view.flip != 0 ? width - 1 - column : column);
+      if (source < 0 || source >= view.image_width) continue;
+      for (int c = 0; c < channels; ++c) y[c] = line[source * channels + c];
+    }
+  }
+
+  void jitter_colours(const ImageView& view, float* y) const {
+    for (int column = 0; column < width; ++column, y += padded_channels) {
+      const float grey = channels == 3 ? grey_of(y[0], y[1], y[2]) : 0;
+      for (int c = 0; c < channels; ++c) {
+        y[c] = jitter<Pixel>(y[c], channels == 3 ? grey : y[c], view);
+      }
+    }
+  }
+
+  void make(const ImageView& view, int row, float* y) const {
+    std::fill_n(y, width * padded_channels, 0.0F);
+    if (view.height == height && view.width == width) {
+      crop(view, row, y);
+    } else {
+      resize(view, row, y);
+    }
+    if (view.jitters()) jitter_colours(view, y);
+    for (int c = 0; c < channels; ++c) {
+      const float scale = normalization[c];
+      const float shift = normalization[channels + c];
+      for (int i = c; i < width * padded_channels; i += padded_channels)
+        y[i] = y[i] * scale + shift;
+    }
+  }
+};
+
+template <class Pixel>
+void prepare_images(const PrepareImages& op) {
+  const Shape& shape = op.y.shape();
+  const RowMaker<Pixel> maker{op.pixels.data<Pixel>(),
+                              op.normalization.data<float>(),
+                              static_cast<int>(shape[1]),
+                              static_cast<int>(shape[2]),
+                              static_cast<int>(op.normalization.elements() / 2),
+                              static_cast<int>(shape[3])};
+  const Index row_size = shape[2] * shape[3];
+  share_out(shape[0] * shape[1], row_size, [&](Range rows) {
+    for (Index row = rows.first; row < rows.end(); ++row) {
+      maker.make(op.views.data<ImageView>()[row / shape[1]], static_cast<int>(row % shape[1]),
+                 op.y.data<float>() + row * row_size);
+    }
+  });
+}
+
+SampleResult judge_sample(const CrossEntropy& op, Index sample) {
+  const Index classes = op.logits.shape().channels();
+  const float* logits = op.logits.data<float>() + sample * classes;
+  const Index label = op.labels.data<std::int32_t>()[sample];
+  SampleResult result;
+  result.predicted = static_cast<std::int32_t>(std::max_element(logits, logits + classes) - logits);
+  const float largest = logits[result.predicted];
+  double exponentials = 0;
+  double distances = 0;
+  for (Index c = 0; c < classes; ++c) {
+    exponentials += std::exp(logits[c] - largest);
+    distances += largest - logits[c];
+    if (logits[c] > logits[label] || (logits[c] == logits[label] && c < label))
+      ++result.label_place;
+  }
+  double loss = std::log(exponentials) + (1.0 - op.smoothing) * (largest - logits[label]);
+  if (op.smoothing > 0) loss += op.smoothing * distances / classes;
+  result.loss = static_cast<float>(loss);
+  result.probability = static_cast<float>(1 / exponentials);
+  if (!std::isfinite(result.loss)) result.label_place = std::numeric_limits<std::int32_t>::max();
+  if (!op.dlogits) return result;
+
+  const float weight =
+      op.gradient_weight * (op.state ? op.state.data<UpdateState>()->loss_scale : 1);
+  float* dlogits = op.dlogits.data<float>() + sample * classes;
+  for (Index c = 0; c < classes; ++c) {
+    const double wanted = (c == label ? 1.0 - op.smoothing : 0.0) + double{op.smoothing} / classes;
+    dlogits[c] =
+        static_cast<float>((std::exp(logits[c] - largest) / exponentials - wanted) * weight);
+  }
+  return result;
+}
+
+void add_up(std::span<const SampleResult> results, float* totals) {
+  std::array<double, 3> sums{};
+  for (const SampleResult& result : results) {
+    sums[0] += result.loss;
+    sums[1] += result.label_place < 1 ? 1 : 0;
+    sums[2] += result.label_place < 5 ? 1 : 0;
+  }
+  std::ranges::copy(sums, totals);
+}
+
+}  // namespace
+
+Task plan(const PrepareImages& op) {
+  const auto run =
+      op.pixels.dtype() == DType::u8 ? prepare_images<std::uint8_t> : prepare_images<float>;
+  return {.run = [op, run](std::byte*) { run(op); }};
+}
+
+Task plan(const CrossEntropy& op) {
+  return {.run = [op](std::byte*) {
+    const std::span results(op.results.data<SampleResult>(), op.logits.shape().rows());
+    share_out(std::ssize(results), op.logits.shape().channels(), [&](Range samples) {
+      for (Index i = samples.first; i < samples.end(); ++i) results[i] = judge_sample(op, i);
+    });
+    if (op.totals) add_up(results, op.totals.data<float>());
+  }};
+}
+
+}  // namespace lockstep::cpu

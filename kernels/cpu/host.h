@@ -1,0 +1,21 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <string>
+
+#include "kernels/mpi/group.h"
+
+// What the operating system says and gives.
+namespace lockstep::cpu {
+
+// Collective. Each core that this rank may use is split among the ranks that may use it.
+int share_of_cores(const mpi::Group& machine);
+
+std::string processor_model();
+Index available_memory_bytes();
+
+// Large runs get huge pages, which spare streaming kernels most of their TLB misses.
+std::shared_ptr<std::byte> allocate_host_memory(Index bytes);
+
+}  // namespace lockstep::cpu

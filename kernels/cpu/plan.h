@@ -1,0 +1,50 @@
+#pragma once
+
+#include <span>
+#include <string>
+
+#include "kernels/api/op.h"
+#include "kernels/cpu/task.h"
+#include "kernels/mpi/group.h"
+
+namespace lockstep::cpu {
+
+// Plans any op for the current Team. `groups` has one entry for each scope.
+Task plan_op(const Op& op, std::span<const mpi::Group> groups);
+
+// These take any precision.
+Task plan(const Convert& op);  // vector/arena.cpp
+Task plan(const Update& op);
+
+// The rest take f32 only.
+Task plan(const TreeSum& op);
+Task plan(const ChunkSquares& op);
+
+Task plan(const ConvForward& op);  // conv/choice.cpp
+Task plan(const ConvBackwardData& op);
+Task plan(const ConvBackwardFilter& op);
+Task plan(const DenseForward& op);
+Task plan(const DenseBackwardData& op);
+Task plan(const DenseBackwardWeights& op);
+
+Task plan(const MaxPool& op);  // vector/pooling.cpp
+Task plan(const MaxPoolBackward& op);
+Task plan(const AveragePool& op);
+Task plan(const AveragePoolBackward& op);
+
+Task plan(const Affine& op);  // vector/pointwise.cpp
+Task plan(const AffineBackward& op);
+Task plan(const ShiftChannels& op);
+Task plan(const Dropout& op);
+Task plan(const Add& op);
+
+Task plan(const Moments& op);  // vector/statistics.cpp
+Task plan(const ChannelSums& op);
+
+Task plan(const PrepareImages& op);  // ends.cpp
+Task plan(const CrossEntropy& op);
+
+// "Highway 1.0.3 (AVX2)", naming the target that plans use.
+std::string highway_version();
+
+}  // namespace lockstep::cpu

@@ -1,0 +1,152 @@
+#include "kernels/api/formulas/dropout.h"
+#include "kernels/cpu/plan.h"
+#include "kernels/cpu/team.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/cpu/vector/pointwise.cpp"
+#include <hwy/foreach_target.h>
+
+#include "kernels/cpu/vector/lanes-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace lockstep::cpu::HWY_NAMESPACE {
+namespace {
+
+// Plans `body(op, rows)` over the rows of a tensor.
+template <class Request>
+Task plan_rows(const Request& op, const Shape& shape, void (*body)(const Request&, Range)) {
+  return {.run = [=](std::byte*) {
+    share_out(shape.rows(), shape.channels(), [&](Range rows) { body(op, rows); });
+  }};
+}
+
+void affine_rows(const Affine& op, Range rows) {
+  const Index channels = op.x.shape().channels();
+  const Index mask_bytes = ceil_div(channels, 8);
+  const float* x = op.x.data<float>();
+  const float* scale = op.scale.data<float>();
+  const float* shift = op.shift.data<float>();
+  const float* residual = op.residual.data<float>();
+  float* y = op.y.data<float>();
+  auto* mask = op.mask.data<std::uint8_t>();
+  const bool relu = op.relu;
+  for (Index row = rows.first; row < rows.end(); ++row) {
+    for_vectors(channels, [&](Index c, auto part) LOCKSTEP_INLINED {
+      const Index at = row * channels + c;
+      Floats value = hn::MulAdd(part.load(x + at), scale ? part.load(scale + c) : splat(1),
+                                shift ? part.load(shift + c) : zeros());
+      if (residual) value += part.load(residual + at);
+      if (mask) store_flags(value > zeros(), mask + row * mask_bytes, c, part);
+      if (relu) value = hn::IfThenZeroElse(value <= zeros(), value);
+      part.store(value, y + at);
+    });
+  }
+}
+
+void affine_backward_rows(const AffineBackward& op, Range rows) {
+  const Index channels = op.dy.shape().channels();
+  const Index mask_bytes = ceil_div(channels, 8);
+  const float* dy = op.dy.data<float>();
+  const auto* mask = op.mask.data<std::uint8_t>();
+  const float* x = op.x.data<float>();
+  const float* slopes = op.slopes.data<float>();
+  float* dx = op.dx.data<float>();
+  float* dresidual = op.dresidual.data<float>();
+  for (Index row = rows.first; row < rows.end(); ++row) {
+    for_vectors(channels, [&](Index c, auto part) LOCKSTEP_INLINED {
+      const Index at = row * channels + c;
+      Floats value = part.load(dy + at);
+      if (mask) value = hn::IfThenElseZero(load_flags(mask + row * mask_bytes, c, part), value);
+      if (dresidual) part.store(value, dresidual + at);
+      if (slopes) {
+        const Floats rest = hn::MulAdd(part.load(slopes + channels + c), part.load(x + at),
+                                       part.load(slopes + 2 * channels + c));
+        value = hn::MulAdd(part.load(slopes + c), value, rest);
+      }
+      part.store(value, dx + at);
+    });
+  }
+}
+
+HWY_INLINE void clear(float* values, Index count) {
+  for_vectors(count, [&](Index i, auto part) LOCKSTEP_INLINED { part.store(zeros(), values + i); });
+}
+
+void shift_rows(const ShiftChannels& op, Range rows) {
+  const Index sources = op.source.shape().channels();
+  const Index targets = op.target.shape().channels();
+  const Index first = std::clamp<Index>(op.shift, 0, targets);
+  const Index end = std::clamp<Index>(sources + op.shift, first, targets);
+  const bool accumulate = op.target.accumulate;
+  for (Index row = rows.first; row < rows.end(); ++row) {
+    const float* source = op.source.data<float>() + row * sources + (first - op.shift);
+    float* target = op.target.data<float>() + row * targets;
+    for_vectors(end - first, [&](Index c, auto part) LOCKSTEP_INLINED {
+      const Floats value = part.load(source + c);
+      float* to = target + first + c;
+      part.store(accumulate ? value + part.load(to) : value, to);
+    });
+    if (op.zero_rest && !accumulate) {
+      clear(target, first);
+      clear(target + end, targets - end);
+    }
+  }
+}
+
+void dropout_samples(const Dropout& op, Range samples) {
+  const Index size = op.x.elements() / op.x.shape()[0];
+  const float rate = op.rate;
+  const Floats factor = splat(1 / (1 - rate));
+  for (Index sample = samples.first; sample < samples.end(); ++sample) {
+    const Random stream =
+        dropout_stream(op.sample_keys.data<std::uint64_t>()[sample], op.layer_key);
+    const float* x = op.x.data<float>() + sample * size;
+    float* y = op.y.data<float>() + sample * size;
+    for_vectors(size, [&](Index first, auto part) LOCKSTEP_INLINED {
+      float kept[kWidth];  // a loop of fixed length, for the compiler to vectorise
+      for (Index i = 0; i < kWidth; ++i) kept[i] = dropout_keeps(stream, first + i, rate) ? 1 : 0;
+      const Flags keep = Whole{}.load(kept) > zeros();
+      part.store(hn::IfThenElseZero(keep, part.load(x + first) * factor), y + first);
+    });
+  }
+}
+
+void add_elements(const Add& op, Range elements) {
+  const float* a = op.a.data<float>() + elements.first;
+  const float* b = op.b.data<float>() + elements.first;
+  float* sum = op.sum.data<float>() + elements.first;
+  for_vectors(elements.count, [&](Index i, auto part) LOCKSTEP_INLINED {
+    part.store(part.load(a + i) + part.load(b + i), sum + i);
+  });
+}
+
+Task plan_affine(const Affine& op) { return plan_rows(op, op.x.shape(), affine_rows); }
+
+Task plan_affine_backward(const AffineBackward& op) {
+  return plan_rows(op, op.dy.shape(), affine_backward_rows);
+}
+
+Task plan_shift(const ShiftChannels& op) { return plan_rows(op, op.source.shape(), shift_rows); }
+
+Task plan_dropout(const Dropout& op) {
+  const Index samples = op.x.shape()[0];
+  return plan_rows(op, {samples, op.x.elements() / samples}, dropout_samples);
+}
+
+Task plan_add(const Add& op) { return plan_rows(op, {op.a.elements(), 1}, add_elements); }
+
+}  // namespace
+}  // namespace lockstep::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace lockstep::cpu {
+
+LOCKSTEP_DISPATCH(plan, Affine, plan_affine)
+LOCKSTEP_DISPATCH(plan, AffineBackward, plan_affine_backward)
+LOCKSTEP_DISPATCH(plan, ShiftChannels, plan_shift)
+LOCKSTEP_DISPATCH(plan, Dropout, plan_dropout)
+LOCKSTEP_DISPATCH(plan, Add, plan_add)
+
+}  // namespace lockstep::cpu
+#endif
