@@ -1,7 +1,8 @@
 find_package(MPI REQUIRED COMPONENTS C)
 
 add_library(lockstep_mpi STATIC
-  cluster.cpp group.cpp handle.cpp rounds.cpp runtime.cpp transfers.cpp waiting.cpp watchdog.cpp)
+  cluster.cpp group.cpp handle.cpp launcher.cpp rounds.cpp runtime.cpp
+  transfers.cpp waiting.cpp watchdog.cpp)
 target_link_libraries(lockstep_mpi PUBLIC lockstep_api PRIVATE MPI::MPI_C Threads::Threads)
 target_compile_definitions(lockstep_mpi PRIVATE OMPI_SKIP_MPICXX)
 set_source_files_properties(group.cpp PROPERTIES COMPILE_OPTIONS -O3) # vectorises the sums

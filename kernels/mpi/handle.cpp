@@ -1,11 +1,7 @@
 #include "kernels/mpi/handle.h"
 
 #include <array>
-#include <chrono>
-#include <cstdio>
-#include <cstdlib>
 #include <exception>
-#include <thread>
 #include <utility>
 
 #include "kernels/base/error.h"
@@ -32,17 +28,6 @@ void check(int status) {
   int length = 0;
   MPI_Error_string(status, text.data(), &length);
   fail("communication failed ({}); check the network and the other ranks' output", text.data());
-}
-
-void abort_job(int exit_code) {
-  std::fflush(nullptr);
-  // MPI_Abort waits for the launcher, which may be behind a dead link.
-  std::thread([exit_code] {
-    std::this_thread::sleep_for(std::chrono::seconds(1));
-    std::_Exit(exit_code);
-  }).detach();
-  MPI_Abort(MPI_COMM_WORLD, exit_code);
-  std::_Exit(exit_code);
 }
 
 }  // namespace lockstep::mpi

@@ -24,7 +24,4 @@ struct Group::Handle {
 // Throws unless `status`, the result of an MPI call, is success.
 void check(int status);
 
-// Ends all ranks that can be reached, and this one in any case.
-[[noreturn]] void abort_job(int exit_code);
-
 }  // namespace lockstep::mpi

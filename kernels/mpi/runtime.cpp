@@ -1,14 +1,15 @@
 #include "kernels/mpi/runtime.h"
 
+#include <mpi.h>
+
 #include <array>
 #include <cstdio>
-#include <cstdlib>
 #include <new>
 #include <optional>
 #include <string_view>
 #include <thread>
 
-#include "kernels/mpi/handle.h"
+#include "kernels/mpi/launcher.h"
 #include "kernels/mpi/polling.h"
 
 namespace lockstep::mpi {
@@ -19,31 +20,6 @@ using namespace std::chrono_literals;
 // How long a rank that has failed waits for the others to end too, and then for rival reporters.
 constexpr auto kGrace = 2s;
 constexpr auto kElection = 500ms;
-
-std::string_view environment(const char* name) {
-  const char* value = std::getenv(name);
-  return value != nullptr ? value : "";
-}
-
-// Empty without a launcher.
-std::string_view launched_rank() {
-  for (const char* name : {"OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK"}) {
-    if (!environment(name).empty()) return environment(name);
-  }
-  return {};
-}
-
-// Whatever the user has set in the environment stands.
-void choose_defaults() {
-  const bool alone = launched_rank().empty();
-  const std::string_view ranks = environment("OMPI_COMM_WORLD_SIZE");
-  if (alone) setenv("OMPI_MCA_ess_singleton_isolated", "1", 0);  // needs no daemon and no ssh
-  if (alone || (!ranks.empty() && ranks == environment("OMPI_COMM_WORLD_LOCAL_SIZE"))) {
-    // On one machine, probing for network adapters would be most of the start-up.
-    setenv("OMPI_MCA_pml", "ob1", 0);
-    setenv("OMPI_MCA_btl", alone ? "self" : "self,vader", 0);
-  }
-}
 
 struct Outcome {
   ExitCode code = ExitCode::finished;
@@ -143,7 +119,7 @@ class Ending {
 }  // namespace
 
 int run_ranks(const std::string& program, const std::function<ExitCode()>& body) {
-  choose_defaults();
+  choose_mpi_defaults();
   int thread_level = 0;
   MPI_Init_thread(nullptr, nullptr, MPI_THREAD_MULTIPLE, &thread_level);
   Ending ending;
@@ -175,7 +151,5 @@ std::string library_version() {
   const std::string_view whole = text.data();
   return std::string(whole.substr(0, whole.find_first_of(",\n")));
 }
-
-bool is_first_launched() { return launched_rank().empty() || launched_rank() == "0"; }
 
 }  // namespace lockstep::mpi

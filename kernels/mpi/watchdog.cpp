@@ -9,6 +9,7 @@
 
 #include "kernels/base/error.h"
 #include "kernels/mpi/handle.h"
+#include "kernels/mpi/launcher.h"
 #include "kernels/mpi/polling.h"
 
 namespace lockstep::mpi {
@@ -65,6 +66,7 @@ class Watchdog::Thread {
 
   [[noreturn]] void end_job() {
     const auto alarm = Clock::now();
+    end_mpirun_after(kLastMoment + 1s);
     listen_until(alarm + kStagger * group_.rank() / group_.size());
     if (is_lowest()) {
       for (int rank = 0; rank < group_.size(); ++rank) {
@@ -96,12 +98,11 @@ class Watchdog::Thread {
       while (MPI_Iprobe(MPI_ANY_SOURCE, message, comm, &found, &status) == MPI_SUCCESS && found) {
         const int from = status.MPI_SOURCE;
         MPI_Recv(nullptr, 0, MPI_BYTE, from, message, comm, MPI_STATUS_IGNORE);
+        lowest_heard_ = std::min(lowest_heard_, from);
         if (message == kRollCall) {
           called_ = true;
-          lowest_heard_ = std::min(lowest_heard_, from);
           send(from, oldest_wait() ? kAnswerWaiting : kAnswerBusy);
         } else {
-          lowest_heard_ = std::min(lowest_heard_, from);
           heard_[from] = message == kAnswerBusy ? Heard::busy : Heard::waiting;
         }
       }

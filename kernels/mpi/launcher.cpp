@@ -1,0 +1,82 @@
+#include "kernels/mpi/launcher.h"
+
+#include <mpi.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <cstdio>
+#include <cstdlib>
+#include <fstream>
+#include <string_view>
+#include <thread>
+
+#include "kernels/mpi/runtime.h"
+
+namespace lockstep::mpi {
+namespace {
+
+using namespace std::chrono_literals;
+
+std::string_view environment(const char* name) {
+  const char* value = std::getenv(name);
+  return value != nullptr ? value : "";
+}
+
+// Empty without a launcher.
+std::string_view launched_rank() {
+  for (const char* name : {"OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK"}) {
+    if (!environment(name).empty()) return environment(name);
+  }
+  return {};
+}
+
+bool is_mpirun(pid_t process) {
+  std::string name;
+  std::ifstream(fmt::format("/proc/{}/comm", process)) >> name;
+  return name.starts_with("mpirun") || name.starts_with("mpiexec") || name == "orterun" ||
+         name == "prterun";
+}
+
+}  // namespace
+
+bool is_first_launched() { return launched_rank().empty() || launched_rank() == "0"; }
+
+// Whatever the user has set in the environment stands.
+void choose_mpi_defaults() {
+  const bool alone = launched_rank().empty();
+  const std::string_view ranks = environment("OMPI_COMM_WORLD_SIZE");
+  if (alone) setenv("OMPI_MCA_ess_singleton_isolated", "1", 0);  // needs no daemon and no ssh
+  if (alone || (!ranks.empty() && ranks == environment("OMPI_COMM_WORLD_LOCAL_SIZE"))) {
+    // On one machine, probing for network adapters would be most of the start-up.
+    setenv("OMPI_MCA_pml", "ob1", 0);
+    setenv("OMPI_MCA_btl", alone ? "self" : "self,vader", 0);
+  }
+}
+
+void abort_job(int exit_code) {
+  std::fflush(nullptr);
+  // MPI_Abort waits for the launcher, which may be behind a dead link.
+  std::thread([exit_code] {
+    std::this_thread::sleep_for(1s);
+    std::_Exit(exit_code);
+  }).detach();
+  MPI_Abort(MPI_COMM_WORLD, exit_code);
+  std::_Exit(exit_code);
+}
+
+void end_mpirun_after(std::chrono::seconds delay) {
+  constexpr auto kPause = 100ms;
+  const pid_t mpirun = getppid();
+  // The abort kills this rank and its process group, so a process of its own has to do the waiting.
+  if (!is_mpirun(mpirun) || fork() != 0) return;
+  setsid();
+  for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) close(stream);
+  for (auto waited = 0ms; waited <= delay + kPause; waited += kPause) {
+    // The second TERM is the one that makes mpirun give up on its daemons.
+    if (kill(mpirun, waited < delay ? 0 : SIGTERM) != 0) break;
+    std::this_thread::sleep_for(kPause);
+  }
+  std::_Exit(0);
+}
+
+}  // namespace lockstep::mpi

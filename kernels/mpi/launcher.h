@@ -1,0 +1,19 @@
+#pragma once
+
+#include <chrono>
+
+// The program that started the ranks, if there is one.
+namespace lockstep::mpi {
+
+// Tunes Open MPI to the way that this process was started. Call it before MPI_Init.
+void choose_mpi_defaults();
+
+// Ends all ranks that can be reached, and this one in any case.
+[[noreturn]] void abort_job(int exit_code);
+
+// After an abort, mpirun waits for its daemons, and for a quarter of an hour if one is behind a
+// dead link. If mpirun is this rank's parent and still runs after `delay`, it is made to exit
+// with 1.
+void end_mpirun_after(std::chrono::seconds delay);
+
+}  // namespace lockstep::mpi
