@@ -1,0 +1,22 @@
+# The one table of op cases, for any Device.
+add_library(test_op_table STATIC
+  cases/batch_norm.cpp cases/collective.cpp cases/ends.cpp cases/optimizer.cpp cases/pointwise.cpp
+  cases/windows.cpp
+  reference/batch_norm.cpp reference/collective.cpp reference/ends.cpp reference/optimizer.cpp
+  reference/pointwise.cpp reference/windows.cpp
+  expectations.cpp op_table.cpp scenarios.cpp tensor_maker.cpp)
+target_link_libraries(test_op_table PUBLIC lockstep_api)
+target_compile_options(test_op_table PRIVATE -O0)
+set_source_files_properties(reference/windows.cpp expectations.cpp tensor_maker.cpp
+  PROPERTIES COMPILE_OPTIONS -O1) # these touch every element
+
+if(LOCKSTEP_CPU)
+  lockstep_test_program(cpu_test SOURCES cpu_test.cpp
+    LIBRARIES test_op_table lockstep_cpu test_mpi_main ${HWY_LIBRARY})
+  target_include_directories(cpu_test SYSTEM PRIVATE ${HWY_INCLUDE_DIR})
+  add_test(NAME kernels.cpu COMMAND cpu_test)
+  add_test(NAME kernels.cpu.4_ranks
+    COMMAND ${LOCKSTEP_MPIRUN} -np 4 $<TARGET_FILE:cpu_test> --gtest_filter=CpuRanks.*)
+  # Tests run side by side, and threads that spin would take each other's cores.
+  set_tests_properties(kernels.cpu PROPERTIES ENVIRONMENT OMP_WAIT_POLICY=passive)
+endif()

@@ -1,0 +1,213 @@
+#include <fmt/core.h>
+
+#include <cmath>
+
+#include "tests/kernels/cases/cases.h"
+
+namespace lockstep::test {
+namespace {
+
+Window square(int size, int stride = 1, int padding = 0) {
+  return {{size, stride, padding, padding}, {size, stride, padding, padding}};
+}
+
+Shape output_shape(const Shape& x, const Window& window, Index channels) {
+  return {x[0], window.rows.outputs(x[1]), window.columns.outputs(x[2]), channels};
+}
+
+std::string describe(const Shape& x, const Window& window) {
+  const auto& [rows, columns] = window;
+  return fmt::format("{} window {}x{} stride {}x{} padding {}+{}x{}+{}", x.to_string(), rows.size,
+                     columns.size, rows.stride, columns.stride, rows.pad_before, rows.pad_after,
+                     columns.pad_before, columns.pad_after);
+}
+
+Sink make_sink(TensorMaker& make, const Shape& shape, bool accumulate) {
+  return {accumulate ? make.normal(shape) : make.blank(shape), accumulate};
+}
+
+struct ConvShape {
+  Shape x;
+  Index filters;
+  Window window;
+  int groups = 1;
+};
+
+void add_conv(Cases& cases, const ConvShape& conv, DType precision) {
+  const Shape y = output_shape(conv.x, conv.window, conv.filters);
+  const Shape filter{conv.filters, conv.window.rows.size, conv.window.columns.size,
+                     conv.x[3] / conv.groups};
+  const double deviation = std::sqrt(static_cast<double>(conv.filters) / filter.elements());
+  const auto add = [&](const char* op, const std::function<Op(TensorMaker&)>& make) {
+    cases.push_back({fmt::format("{} {} filters {} groups {} {}", op, describe(conv.x, conv.window),
+                                 conv.filters, conv.groups, name_of(precision)),
+                     make, precision});
+  };
+  add("conv", [=](TensorMaker& make) -> Op {
+    return ConvForward{conv.window, conv.groups, make.normal(conv.x, 0.5),
+                       make.normal(filter, 0, deviation), make.blank(y)};
+  });
+  for (const bool accumulate : {false, true}) {
+    add(accumulate ? "conv-backward-data accumulating" : "conv-backward-data",
+        [=](TensorMaker& make) -> Op {
+          return ConvBackwardData{conv.window, conv.groups, make.normal(y),
+                                  make.normal(filter, 0, deviation),
+                                  make_sink(make, conv.x, accumulate)};
+        });
+  }
+  add("conv-backward-filter", [=](TensorMaker& make) -> Op {
+    return ConvBackwardFilter{conv.window, conv.groups, make.normal(conv.x, 0.5), make.normal(y),
+                              make.blank(DType::f32, filter)};
+  });
+}
+
+void add_dense(Cases& cases, Index samples, Index inputs, Index outputs) {
+  const std::string name = fmt::format(" {}x{} to {}", samples, inputs, outputs);
+  const Shape x{samples, inputs};
+  const Shape y{samples, outputs};
+  const Shape weights{outputs, inputs};
+  add_in_every_precision(cases, "dense" + name, [=](TensorMaker& make) -> Op {
+    return DenseForward{make.normal(x), make.normal(weights), make.blank(y)};
+  });
+  for (const bool accumulate : {false, true}) {
+    add_in_every_precision(cases,
+                           "dense-backward-data" + name + (accumulate ? " accumulating" : ""),
+                           [=](TensorMaker& make) -> Op {
+                             return DenseBackwardData{make.normal(y), make.normal(weights),
+                                                      make_sink(make, x, accumulate)};
+                           });
+  }
+  add_in_every_precision(cases, "dense-backward-weights" + name, [=](TensorMaker& make) -> Op {
+    return DenseBackwardWeights{make.normal(x), make.normal(y), make.blank(DType::f32, weights)};
+  });
+}
+
+// Few distinct values, all negative so that padding would win, with some NaN and infinities.
+Tensor tied_values(TensorMaker& make, const Shape& shape) {
+  const Random random = make.draw();
+  return filled(make.blank(shape), [&](Index i) -> double {
+    const Index pick = random.at(i).below(64);
+    if (pick == 0) return NAN;
+    return pick < 24 ? -INFINITY : -1.0 - pick % 3;
+  });
+}
+
+Tensor random_winners(TensorMaker& make, const Shape& x, const Window& window, const Shape& y) {
+  const auto pick = [&](const Slide& slide, Index output, Index inputs) {
+    while (true) {
+      const Index place = make.draw().below(slide.size);
+      const Index input = output * slide.stride - slide.pad_before + place;
+      if (input >= 0 && input < inputs) return place;
+    }
+  };
+  return filled(make.blank(DType::u8, y), [&](Index i) {
+    const Index row = pick(window.rows, i / y[3] / y[2] % y[1], x[1]);
+    return static_cast<double>(row * window.columns.size +
+                               pick(window.columns, i / y[3] % y[2], x[2]));
+  });
+}
+
+void add_pools(Cases& cases, const Shape& x, const Window& window) {
+  const Shape y = output_shape(x, window, x[3]);
+  const std::string name = " " + describe(x, window);
+  add_in_every_precision(cases, "max-pool" + name, [=](TensorMaker& make) -> Op {
+    return MaxPool{window, make.normal(x), make.blank(y)};
+  });
+  add_in_every_precision(cases, "max-pool with ties" + name, [=](TensorMaker& make) -> Op {
+    return MaxPool{window, tied_values(make, x), make.blank(y), make.blank(DType::u8, y)};
+  });
+  add_in_every_precision(cases, "average-pool" + name, [=](TensorMaker& make) -> Op {
+    return AveragePool{window, make.normal(x), make.blank(y)};
+  });
+  for (const bool accumulate : {false, true}) {
+    const std::string suffix = name + (accumulate ? " accumulating" : "");
+    add_in_every_precision(cases, "max-pool-backward" + suffix, [=](TensorMaker& make) -> Op {
+      return MaxPoolBackward{window, make.normal(y), random_winners(make, x, window, y),
+                             make_sink(make, x, accumulate)};
+    });
+    add_in_every_precision(cases, "average-pool-backward" + suffix, [=](TensorMaker& make) -> Op {
+      return AveragePoolBackward{window, make.normal(y), make_sink(make, x, accumulate)};
+    });
+  }
+}
+
+// Any window and channels, to find the corners that the chosen cases miss.
+ConvShape random_conv(Random random) {
+  std::uint64_t draws = 0;
+  const auto between = [&](int low, int high) {
+    return low + static_cast<int>(random.at(draws++).below(high - low + 1));
+  };
+  const bool three_by_three = between(0, 1) == 0;
+  const auto slide = [&] {
+    const int size = three_by_three ? 3 : between(1, 5);
+    return Slide{size, three_by_three ? 1 : between(1, 3), between(0, size - 1),
+                 between(0, size - 1)};
+  };
+  ConvShape conv{{between(1, 3), between(5, 13), between(5, 13), between(1, 40)},
+                 between(1, 70),
+                 {slide(), slide()}};
+  if (between(0, 4) == 0) conv.filters = conv.groups = static_cast<int>(conv.x[3]);
+  return conv;
+}
+
+}  // namespace
+
+void add_window_cases(Cases& cases) {
+  const Window same_for_stride_2{{3, 2, 0, 1}, {3, 2, 0, 1}};
+  const std::vector<ConvShape> convs{
+      {{2, 6, 5, 8}, 16, square(3, 1, 1)},
+      {{1, 7, 6, 5}, 7, square(3)},
+      {{2, 9, 8, 3}, 8, square(7, 2, 3)},
+      {{2, 8, 8, 1}, 6, square(5, 1, 2)},
+      {{2, 3, 4, 24}, 40, square(1)},
+      {{2, 5, 6, 16}, 8, square(1, 2)},
+      {{1, 6, 6, 8}, 16, same_for_stride_2},
+      {{1, 4, 8, 8}, 8, {{1, 1, 0, 0}, {7, 1, 3, 3}}},
+      {{1, 9, 5, 3}, 5, {{4, 3, 2, 1}, {2, 1, 0, 1}}},
+      {{2, 5, 5, 12}, 18, square(3, 1, 1), 3},
+      {{2, 5, 6, 24}, 24, square(3, 1, 1), 24},
+      {{1, 7, 7, 5}, 5, same_for_stride_2, 5},
+      {{1, 4, 4, 4}, 8, square(3, 1, 1), 4},
+      {{3, 1, 1, 16}, 16, square(3, 1, 1)},
+  };
+  for (const ConvShape& conv : convs) {
+    for (const DType precision : kPrecisions) add_conv(cases, conv, precision);
+  }
+  add_dense(cases, 1, 7, 3);
+  add_dense(cases, 5, 67, 10);
+  add_dense(cases, 8, 32, 72);
+  add_pools(cases, {2, 5, 6, 8}, square(2, 2));
+  add_pools(cases, {2, 7, 6, 19}, square(3, 2, 1));
+  add_pools(cases, {1, 4, 5, 32}, square(3, 1, 1));
+  add_pools(cases, {1, 6, 6, 3}, same_for_stride_2);
+  add_pools(cases, {2, 9, 5, 1}, {{2, 3, 1, 0}, {4, 1, 1, 2}});
+  add_pools(cases, {1, 16, 16, 5}, square(16));
+  add_pools(cases, {2, 4, 4, 16}, square(1, 2));
+}
+
+void add_large_window_cases(Cases& cases) {
+  const std::vector<ConvShape> convs{
+      {{9, 32, 32, 16}, 16, square(3, 1, 1)},
+      {{6, 14, 14, 32}, 48, square(3, 1, 1)},
+      {{5, 13, 11, 67}, 83, square(3)},
+      {{18, 4, 4, 272}, 160, square(3, 1, 1)},
+      {{2, 7, 7, 144}, 272, square(3, 1, 1)},
+      {{4, 32, 32, 3}, 16, square(3, 1, 1)},
+      {{2, 45, 45, 3}, 64, square(7, 2, 3)},
+      {{3, 14, 14, 32}, 64, square(5, 1, 2)},
+      {{5, 16, 16, 32}, 64, square(3, 2, 1)},
+      {{3, 17, 17, 48}, 40, {{7, 1, 3, 3}, {1, 1, 0, 0}}},
+      {{3, 15, 15, 300}, 136, square(1)},
+      {{1, 5, 5, 1100}, 600, square(1)},
+      {{3, 14, 14, 80}, 128, square(1, 2)},
+      {{3, 19, 19, 88}, 88, square(3, 1, 1), 88},
+      {{2, 14, 14, 128}, 128, square(3, 1, 1), 32},
+  };
+  for (const ConvShape& conv : convs) add_conv(cases, conv, DType::f32);
+  for (int seed = 0; seed < 60; ++seed)
+    add_conv(cases, random_conv(Random(7).at(seed)), DType::f32);
+  add_dense(cases, 33, 790, 130);
+  add_pools(cases, {3, 17, 17, 40}, square(3, 2, 1));
+}
+
+}  // namespace lockstep::test

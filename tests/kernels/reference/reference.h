@@ -1,0 +1,50 @@
+#pragma once
+
+#include "kernels/api/op.h"
+#include "tests/kernels/expectations.h"
+
+// What each op must give: plain loops in double precision over operands on the host. They follow
+// the textbook definitions, and use nothing from kernels/api/formulas.
+namespace lockstep::test {
+
+void reference(const ConvForward& op, Expectations& expect);
+void reference(const ConvBackwardData& op, Expectations& expect);
+void reference(const ConvBackwardFilter& op, Expectations& expect);
+void reference(const DenseForward& op, Expectations& expect);
+void reference(const DenseBackwardData& op, Expectations& expect);
+void reference(const DenseBackwardWeights& op, Expectations& expect);
+void reference(const MaxPool& op, Expectations& expect);
+void reference(const MaxPoolBackward& op, Expectations& expect);
+void reference(const AveragePool& op, Expectations& expect);
+void reference(const AveragePoolBackward& op, Expectations& expect);
+void reference(const Affine& op, Expectations& expect);
+void reference(const AffineBackward& op, Expectations& expect);
+void reference(const ShiftChannels& op, Expectations& expect);
+void reference(const Dropout& op, Expectations& expect);
+void reference(const Add& op, Expectations& expect);
+void reference(const Convert& op, Expectations& expect);
+void reference(const Zero& op, Expectations& expect);
+void reference(const TreeSum& op, Expectations& expect);
+void reference(const Moments& op, Expectations& expect);
+void reference(const BatchNormCoefficients& op, Expectations& expect);
+void reference(const ChannelSums& op, Expectations& expect);
+void reference(const BatchNormGradients& op, Expectations& expect);
+void reference(const FrozenCoefficients& op, Expectations& expect);
+void reference(const TrackStatistics& op, Expectations& expect);
+void reference(const PrepareImages& op, Expectations& expect);
+void reference(const CrossEntropy& op, Expectations& expect);
+void reference(const ChunkSquares& op, Expectations& expect);
+void reference(const DecideUpdate& op, Expectations& expect);
+void reference(const TrustRatios& op, Expectations& expect);
+void reference(const Update& op, Expectations& expect);
+void reference(const Collective& op, const Topology& topology, Expectations& expect);
+
+// `dy`, with zeros where the mask, if there is one, is clear.
+std::vector<double> masked_values(const Tensor& dy, const Tensor& mask);
+
+// The world ranks of this rank's scope, in order.
+std::vector<int> ranks_in(Scope scope, const Topology& topology);
+// What a collective's source holds on a rank: whole numbers, so that sums are exact in any order.
+double source_value(int world_rank, Index index);
+
+}  // namespace lockstep::test
