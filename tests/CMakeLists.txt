@@ -20,3 +20,5 @@ add_subdirectory(io)
 add_subdirectory(layers)
 add_subdirectory(src)
 add_subdirectory(trainer)
+
+add_test(NAME includes COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/includes_test.sh)

@@ -120,6 +120,5 @@ def build(name: str, channels: int, size: int, classes: int, dropout: bool = Tru
 if __name__ == "__main__":
     with torch.device("meta"):
         for network, shape in INPUTS.items():
-            print(
-                f"{network:15} {sum(p.numel() for p in build(network, *shape).parameters()):>11,}"
-            )
+            count = sum(p.numel() for p in build(network, *shape).parameters())
+            print(f"{network:15} {count:>11,}")

@@ -1,0 +1,243 @@
+#!/usr/bin/env python3
+"""Times real training on the CPU against PyTorch, and prints the figures as Markdown tables.
+
+The trainer reads packed shards of random images, with each network's usual augmentation; PyTorch
+(../peer/bench.py) has its batch in memory. Timings on one machine vary a lot, so the contenders
+take turns, and each figure is the median over the pairs, with the lowest and highest in brackets.
+Run it on an otherwise idle machine. This script itself needs only the standard library.
+"""
+
+from __future__ import annotations
+
+import argparse
+import json
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+
+# Runs in PyTorch's interpreter, which has Pillow. Smooth images compress like photographs.
+WRITE_IMAGES = """
+import pathlib, sys, numpy
+from PIL import Image
+folder, (count, channels, size, classes) = pathlib.Path(sys.argv[1]), map(int, sys.argv[2:])
+generator = numpy.random.default_rng(0)
+for i in range(count):
+    path = folder / "train" / f"{i % classes:04}" / f"{i}.{'jpg' if size > 32 else 'png'}"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    pixels = generator.integers(256, size=(min(size, 64), min(size, 64), channels), dtype="uint8")
+    Image.fromarray(pixels.squeeze()).resize((size, size), Image.BICUBIC).save(path, quality=90)
+"""
+
+# Wraps each rank, to learn its peak memory.
+RECORD_PEAK = """
+import os, sys
+_, status, usage = os.wait4(os.posix_spawn(sys.argv[2], sys.argv[2:], os.environ), 0)
+print(usage.ru_maxrss / 1024, file=open(sys.argv[1], "a"), flush=True)
+sys.exit(os.waitstatus_to_exitcode(status))
+"""
+
+
+@dataclass(frozen=True)
+class Data:
+    channels: int
+    size: int  # of the stored images
+    classes: int
+    options: str
+
+
+GREY = Data(1, 28, 10, "--augment crop:2,flip")
+CIFAR = Data(3, 32, 10, "--augment crop:4,flip")
+IMAGENET = Data(3, 400, 1000, "--augment resized-crop,flip --size 224")
+IMAGENET_299 = Data(3, 400, 1000, "--augment resized-crop,flip --size 299")
+
+
+@dataclass(frozen=True)
+class Network:
+    data: Data
+    batch: int
+    steps: int
+    goal: float
+
+
+NETWORKS = {
+    "convnet": Network(GREY, 128, 100, 1.8),
+    "resnet20": Network(CIFAR, 128, 30, 1.8),
+    "resnet18-cifar": Network(CIFAR, 128, 6, 2.2),
+    "resnet18": Network(IMAGENET, 16, 6, 1.4),
+    "resnet34": Network(IMAGENET, 16, 4, 1.4),
+    "resnet50": Network(IMAGENET, 16, 4, 1.4),
+    "resnet101": Network(IMAGENET, 16, 3, 1.4),
+    "resnet152": Network(IMAGENET, 16, 3, 1.4),
+    "inception-v4": Network(IMAGENET_299, 8, 3, 1.3),
+    "xception": Network(IMAGENET_299, 8, 3, 1.3),
+}
+USUAL = ["convnet", "resnet20", "resnet18-cifar", "resnet50", "inception-v4", "xception"]
+WARMUP_STEPS = 2
+
+
+@dataclass
+class Measurement:
+    rate: float
+    peak_mb: float
+
+
+def run(command: list) -> str:
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True)
+    if done.returncode != 0:
+        sys.exit(f"failed: {' '.join(map(str, command))}\n{done.stdout}{done.stderr}")
+    return done.stdout
+
+
+def spread(values: list[float]) -> str:
+    return f"{statistics.median(values):.2f} ({min(values):.2f} to {max(values):.2f})"
+
+
+class Bench:
+    def __init__(self, args: argparse.Namespace, folder: Path) -> None:
+        self.args, self.folder = args, folder
+        self.torch_version = ""
+
+    def shards(self, data: Data) -> Path:
+        shards = self.folder / f"shards-{data.channels}x{data.size}"
+        if not shards.exists():
+            images = shards.with_suffix(".images")
+            shape = [data.channels, data.size, data.classes]
+            count = 1000 if data.size > 32 else 128 * (100 + WARMUP_STEPS)  # within one epoch
+            run([self.args.python, "-c", WRITE_IMAGES, images, count, *shape])
+            run([self.args.trainer, "pack", "--from", images, "--out", shards])
+        return shards
+
+    def steps(self, model: str) -> int:
+        return self.args.steps or NETWORKS[model].steps
+
+    def command(self, model: str, out: Path, threads: int = 1) -> list:
+        network = NETWORKS[model]
+        options = (
+            f"--device cpu --model {model} --batch {network.batch} --threads {threads} "
+            f"--steps {self.steps(model) + WARMUP_STEPS} --lr 0.01 --momentum 0.9 "
+            f"--weight-decay 5e-4 {network.data.options}"
+        )
+        files = ["--data", self.shards(network.data), "--out", out]
+        return [self.args.trainer, *options.split(), *files]
+
+    @staticmethod
+    def mpirun(ranks: int, threads: int = 1) -> list:
+        placement = ["--map-by", f"slot:PE={threads}", "--bind-to", "core"]
+        return ["mpirun", "--allow-run-as-root", *placement, "-np", ranks]
+
+    def ours(self, model: str, ranks: int = 2, threads: int = 1, extra: str = "") -> Measurement:
+        with tempfile.TemporaryDirectory(dir=self.folder) as scratch:
+            out, peaks = Path(scratch, "run"), Path(scratch, "peaks")
+            wrapper = [sys.executable, "-c", RECORD_PEAK, peaks]
+            trainer = [*self.command(model, out, threads), *extra.split()]
+            run([*self.mpirun(ranks, threads), *wrapper, *trainer])
+            rate = json.loads((out / "summary.json").read_text())["images_per_s"]
+            return Measurement(rate, max(map(float, peaks.read_text().split())))
+
+    def pytorch(self, model: str) -> Measurement:
+        options = f"--model {model} --batch {NETWORKS[model].batch} --steps {self.steps(model)}"
+        figures = json.loads(
+            run([self.args.python, ROOT / "tests/peer/bench.py", *options.split()])
+        )
+        self.torch_version = figures["torch"]
+        return Measurement(figures["images_per_s"], figures["peak_rss_mb"])
+
+    def seconds_to_first_step(self, model: str) -> float:
+        """From starting mpirun until the first step's metrics are in the file."""
+        with tempfile.TemporaryDirectory(dir=self.folder) as scratch:
+            metrics = Path(scratch, "run", "metrics.jsonl")
+            trainer = [*self.command(model, metrics.parent), "--log-every", 1]
+            command = [*self.mpirun(2), *trainer, "--stop-after-steps", 1]
+            start = time.perf_counter()
+            with subprocess.Popen(
+                list(map(str, command)), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+            ) as job:
+                while True:
+                    ended = job.poll() is not None
+                    if metrics.exists() and metrics.stat().st_size > 0:
+                        return time.perf_counter() - start
+                    if ended:
+                        sys.exit(f"no step was logged by: {' '.join(map(str, command))}")
+                    time.sleep(0.005)
+
+    def in_turn(self, *contenders: Callable[[], Measurement]) -> list[list[Measurement]]:
+        """One list for each contender. Every other round runs backwards, which cancels drift."""
+        results: list[list[Measurement]] = [[] for _ in contenders]
+        for turn in range(self.args.pairs):
+            for contender, found in list(zip(contenders, results, strict=True))[:: (-1) ** turn]:
+                found.append(contender())
+        return results
+
+
+def ratio(first: list[Measurement], second: list[Measurement]) -> str:
+    return spread([a.rate / b.rate for a, b in zip(first, second, strict=True)])
+
+
+def print_row(*cells: object) -> None:
+    print("|", " | ".join(map(str, cells)), "|", flush=True)
+
+
+def print_header(*titles: str) -> None:
+    print()
+    print_row(*titles)
+    print_row(*["---"] * len(titles))
+
+
+def compare_network(bench: Bench, model: str) -> None:
+    both = bench.in_turn(lambda: bench.ours(model), lambda: bench.pytorch(model))
+    rates = [f"{statistics.median(m.rate for m in side):.1f}" for side in both]
+    ours_mb, pytorch_mb = (max(m.peak_mb for m in side) for side in both)
+    memory = f"{ours_mb:.0f} / {pytorch_mb:.0f} = {ours_mb / pytorch_mb:.0%}"
+    network = NETWORKS[model]
+    print_row(f"`{model}`, {network.batch}", *rates, ratio(*both), network.goal, memory)
+
+
+def compare_settings(bench: Bench, model: str) -> None:
+    two_ranks, one_rank, two_threads, reproducible = bench.in_turn(
+        lambda: bench.ours(model),
+        lambda: bench.ours(model, ranks=1),
+        lambda: bench.ours(model, ranks=1, threads=2),
+        lambda: bench.ours(model, extra="--reproducible --micro-batch 32"),
+    )
+    starts = [bench.seconds_to_first_step(model) for _ in range(bench.args.pairs)]
+    print_header(f"`{model}`, {NETWORKS[model].batch}", "Measured", "Goal")
+    print_row("Seconds from launch to the end of the first step", spread(starts), "under 1")
+    for title, first, second, goal in [
+        ("2 ranks against 1", two_ranks, one_rank, 1.8),
+        ("1 rank with 2 threads against 2 ranks", two_threads, two_ranks, 0.85),
+        ("`--reproducible --micro-batch 32` against the fast mode", reproducible, two_ranks, 0.9),
+    ]:
+        print_row(f"Speed of {title}", ratio(first, second), f"at least {goal}")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--networks", nargs="*", choices=NETWORKS, default=USUAL)
+    parser.add_argument("--no-settings", action="store_true", help="leave out the second table")
+    parser.add_argument("--pairs", type=int, default=5)
+    parser.add_argument("--steps", type=int, help="timed steps; the default suits each network")
+    parser.add_argument("--trainer", type=Path, default=ROOT / "build/trainer")
+    parser.add_argument("--python", default=sys.executable, help="with torch, torchvision, timm")
+    args = parser.parse_args()
+
+    with tempfile.TemporaryDirectory() as folder:
+        bench = Bench(args, Path(folder))
+        if args.networks:
+            titles = ["Images/s", "PyTorch", "Ratio", "Goal", "Peak MB per rank (goal: 70%)"]
+            print_header("Network, global batch", *titles)
+            for model in args.networks:
+                compare_network(bench, model)
+            print(f"\nPyTorch {bench.torch_version}; 2 ranks of 1 thread; {args.pairs} pairs.")
+        if not args.no_settings:
+            compare_settings(bench, "resnet20")
+
+
+if __name__ == "__main__":
+    main()
