@@ -1,0 +1,41 @@
+#pragma once
+
+#include <map>
+#include <span>
+#include <string>
+
+#include "kernels/cuda/convolution/choices.h"
+#include "kernels/cuda/convolution/engines.h"
+#include "kernels/cuda/gpu_choice.h"
+#include "kernels/cuda/launcher.h"
+
+namespace lockstep::cuda {
+
+// Convolutions, through cuDNN's graph API.
+class Convolutions {
+ public:
+  Convolutions(const Gpu& gpu, const DeviceOptions& options, mpi::Group world);
+
+  // Device::tune. Each problem that the cache lacks is timed by one of the ranks that have it.
+  void tune(std::span<const Op> ops, cudaStream_t stream);
+  // The tuned plan, or else the one that cuDNN's heuristics put first.
+  const ConvPlan& plan_for(const ConvProblem& problem);
+
+  Launcher launcher_for(const ConvForward& op);
+  Launcher launcher_for(const ConvBackwardData& op);
+  Launcher launcher_for(const ConvBackwardFilter& op);
+
+ private:
+  std::string key_of(const ConvProblem& problem) const;
+  // Without a `filter`, it lies at the start of the workspace.
+  Launcher launcher_for(const ConvProblem& problem, void* x, void* filter, void* y);
+
+  Gpu gpu_;
+  EngineRules rules_;
+  mpi::Group world_;
+  Owned<cudnnHandle_t, cudnnDestroy> handle_;
+  Choices choices_;
+  std::map<std::string, ConvPlan> plans_;
+};
+
+}  // namespace lockstep::cuda

@@ -1,0 +1,181 @@
+#include "kernels/cuda/convolution/engines.h"
+
+#include <algorithm>
+#include <array>
+#include <map>
+
+#include "kernels/base/error.h"
+
+namespace lockstep::cuda {
+namespace {
+
+constexpr std::int64_t kX = 'x', kFilter = 'w', kY = 'y';
+constexpr std::int64_t kOperandAlignment = 16;
+
+// cuDNN has one set of names for each pass.
+struct PassNames {
+  cudnnBackendDescriptorType_t operation;
+  Descriptor::Attribute x, filter, y, convolution, alpha, beta;
+};
+
+constexpr std::array<PassNames, 3> kPassNames{{
+    {CUDNN_BACKEND_OPERATION_CONVOLUTION_FORWARD_DESCRIPTOR,
+     CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_X, CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_W,
+     CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_Y, CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_CONV_DESC,
+     CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_ALPHA, CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_BETA},
+    {CUDNN_BACKEND_OPERATION_CONVOLUTION_BACKWARD_DATA_DESCRIPTOR,
+     CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_DX, CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_W,
+     CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_DY,
+     CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_CONV_DESC,
+     CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_ALPHA,
+     CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_BETA},
+    {CUDNN_BACKEND_OPERATION_CONVOLUTION_BACKWARD_FILTER_DESCRIPTOR,
+     CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_X, CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_DW,
+     CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_DY,
+     CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_CONV_DESC,
+     CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_ALPHA,
+     CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_BETA},
+}};
+
+cudnnDataType_t type_of(DType dtype) {
+  if (dtype == DType::f32) return CUDNN_DATA_FLOAT;
+  return dtype == DType::f16 ? CUDNN_DATA_HALF : CUDNN_DATA_BFLOAT16;
+}
+
+// cuDNN lists the channels second whatever the layout; the strides say that they lie last.
+Descriptor describe_tensor(std::int64_t id, DType dtype, const Shape& shape) {
+  const Index height = shape[1], width = shape[2], channels = shape[3];
+  return Descriptor(CUDNN_BACKEND_TENSOR_DESCRIPTOR)
+      .set(CUDNN_ATTR_TENSOR_UNIQUE_ID, {id})
+      .set(CUDNN_ATTR_TENSOR_DATA_TYPE, CUDNN_TYPE_DATA_TYPE, {type_of(dtype)})
+      .set(CUDNN_ATTR_TENSOR_DIMENSIONS, {shape[0], channels, height, width})
+      .set(CUDNN_ATTR_TENSOR_STRIDES, {height * width * channels, 1, width * channels, channels})
+      .set(CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT, {kOperandAlignment})
+      .finalize("describing a tensor");
+}
+
+Descriptor describe_window(const Window& window) {
+  const Slide &rows = window.rows, &columns = window.columns;
+  return Descriptor(CUDNN_BACKEND_CONVOLUTION_DESCRIPTOR)
+      .set(CUDNN_ATTR_CONVOLUTION_COMP_TYPE, CUDNN_TYPE_DATA_TYPE, {CUDNN_DATA_FLOAT})
+      .set(CUDNN_ATTR_CONVOLUTION_CONV_MODE, CUDNN_TYPE_CONVOLUTION_MODE, {CUDNN_CROSS_CORRELATION})
+      .set(CUDNN_ATTR_CONVOLUTION_SPATIAL_DIMS, {2})
+      .set(CUDNN_ATTR_CONVOLUTION_DILATIONS, {1, 1})
+      .set(CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES, {rows.stride, columns.stride})
+      .set(CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS, {rows.pad_before, columns.pad_before})
+      .set(CUDNN_ATTR_CONVOLUTION_POST_PADDINGS, {rows.pad_after, columns.pad_after})
+      .finalize("describing a window");
+}
+
+Descriptor describe_graph(cudnnHandle_t handle, const ConvProblem& problem) {
+  const PassNames& names = kPassNames[static_cast<int>(problem.pass)];
+  const Descriptor operation =
+      Descriptor(names.operation)
+          .set(names.x, describe_tensor(kX, problem.dtype, problem.x))
+          .set(names.filter, describe_tensor(kFilter, problem.dtype, problem.filter))
+          .set(names.y, describe_tensor(kY, problem.dtype, problem.y))
+          .set(names.convolution, describe_window(problem.window))
+          .set(names.alpha, CUDNN_TYPE_FLOAT, {1.0F})
+          .set(names.beta, CUDNN_TYPE_FLOAT, {problem.accumulate ? 1.0F : 0.0F})
+          .finalize("describing a convolution");
+  return Descriptor(CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR)
+      .set(CUDNN_ATTR_OPERATIONGRAPH_OPS, operation)
+      .set(CUDNN_ATTR_OPERATIONGRAPH_HANDLE, CUDNN_TYPE_HANDLE, {handle})
+      .finalize("making a convolution's graph");
+}
+
+std::string name_of(const Descriptor& configuration, const Descriptor& engine) {
+  std::map<int, std::int64_t> knobs;
+  for (const Descriptor& knob :
+       configuration.parts(CUDNN_ATTR_ENGINECFG_KNOB_CHOICES, CUDNN_BACKEND_KNOB_CHOICE_DESCRIPTOR,
+                           CUDNN_KNOB_TYPE_COUNTS)) {
+    const auto type = knob.values<int>(CUDNN_ATTR_KNOB_CHOICE_KNOB_TYPE, CUDNN_TYPE_KNOB_TYPE, 1);
+    knobs[type.at(0)] = knob.integer(CUDNN_ATTR_KNOB_CHOICE_KNOB_VALUE);
+  }
+  std::string name = std::to_string(engine.integer(CUDNN_ATTR_ENGINE_GLOBAL_INDEX));
+  for (const auto& [type, value] : knobs) name += fmt::format(" k{}={}", type, value);
+  return name;
+}
+
+}  // namespace
+
+Descriptor bind_operands(void* x, void* filter, void* y, void* workspace) {
+  return Descriptor(CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR)
+      .set(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, {kX, kFilter, kY})
+      .set(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, CUDNN_TYPE_VOID_PTR, {x, filter, y})
+      .set(CUDNN_ATTR_VARIANT_PACK_WORKSPACE, CUDNN_TYPE_VOID_PTR, {workspace})
+      .finalize("binding a convolution's operands");
+}
+
+Engines::Engines(cudnnHandle_t handle, const ConvProblem& problem, const EngineRules& rules)
+    : handle_(handle), problem_(problem), rules_(rules) {
+  const Descriptor graph = describe_graph(handle, problem);
+  add_candidates(graph, CUDNN_HEUR_MODE_A);
+  add_candidates(graph, CUDNN_HEUR_MODE_FALLBACK);
+}
+
+void Engines::add_candidates(const Descriptor& graph, cudnnBackendHeurMode_t mode) {
+  Descriptor heuristic(CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR);
+  heuristic.set(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, graph)
+      .set(CUDNN_ATTR_ENGINEHEUR_MODE, CUDNN_TYPE_HEUR_MODE, {mode});
+  if (!heuristic.try_finalize()) return;
+  for (const Descriptor& configuration :
+       heuristic.parts(CUDNN_ATTR_ENGINEHEUR_RESULTS, CUDNN_BACKEND_ENGINECFG_DESCRIPTOR,
+                       heuristic.count_parts(CUDNN_ATTR_ENGINEHEUR_RESULTS))) {
+    const Descriptor engine =
+        configuration.parts(CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_BACKEND_ENGINE_DESCRIPTOR, 1).at(0);
+    const auto notes =
+        engine.values<int>(CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, CUDNN_TYPE_NUMERICAL_NOTE,
+                           CUDNN_NUMERICAL_NOTE_TYPE_COUNT);
+    const auto noted = [&](int note) { return std::ranges::count(notes, note) > 0; };
+    const bool tensor_cores = noted(CUDNN_NUMERICAL_NOTE_TENSOR_CORE);
+    const bool breaks_rules =
+        noted(CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS) ||
+        noted(CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION) ||
+        (rules_.deterministic && noted(CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC)) ||
+        (tensor_cores && problem_.dtype == DType::f32 && !rules_.allow_tf32);
+    if (breaks_rules) continue;
+    const std::string name = name_of(configuration, engine);
+    if (std::ranges::count(candidates_, name, &Candidate::engine) == 0) {
+      candidates_.push_back({name, tensor_cores, configuration});
+    }
+  }
+}
+
+// The heuristics also offer engines that turn out not to support the problem.
+std::optional<ConvPlan> Engines::build(const Candidate& candidate) const {
+  Descriptor plan(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR);
+  plan.set(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, candidate.configuration)
+      .set(CUDNN_ATTR_EXECUTION_PLAN_HANDLE, CUDNN_TYPE_HANDLE, {handle_});
+  if (!plan.try_finalize()) return std::nullopt;
+  return ConvPlan{candidate.engine, candidate.tensor_cores,
+                  plan.integer(CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE), plan};
+}
+
+std::vector<ConvPlan> Engines::first_plans(int count) const {
+  std::vector<ConvPlan> plans;
+  std::optional<ConvPlan> least_greedy;
+  for (const Candidate& candidate : candidates_) {
+    const std::optional<ConvPlan> plan = build(candidate);
+    if (!plan) continue;
+    if (plan->workspace_bytes <= rules_.workspace_cap) {
+      plans.push_back(*plan);
+      if (std::ssize(plans) == count) break;
+    } else if (!least_greedy || plan->workspace_bytes < least_greedy->workspace_bytes) {
+      least_greedy = plan;
+    }
+  }
+  if (!plans.empty()) return plans;
+  if (least_greedy) return {*least_greedy};
+  reject(
+      "{} has no {}engine on this GPU for the convolution {}; try another --precision or a "
+      "smaller --micro-batch",
+      cudnn_version(), rules_.deterministic ? "deterministic " : "", problem_.to_string());
+}
+
+std::optional<ConvPlan> Engines::plan_of(const std::string& engine) const {
+  const auto candidate = std::ranges::find(candidates_, engine, &Candidate::engine);
+  return candidate == candidates_.end() ? std::nullopt : build(*candidate);
+}
+
+}  // namespace lockstep::cuda

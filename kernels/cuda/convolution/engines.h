@@ -1,0 +1,54 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "kernels/cuda/convolution/descriptor.h"
+#include "kernels/cuda/convolution/problem.h"
+
+namespace lockstep::cuda {
+
+struct EngineRules {
+  bool allow_tf32 = false;
+  bool deterministic = false;
+  Index workspace_cap = 0;  // exceeded only if no engine keeps to it
+};
+
+// An engine, built for one problem.
+struct ConvPlan {
+  std::string engine;  // its number and its knobs: "47 k2=3 k13=1"
+  bool tensor_cores = false;
+  Index workspace_bytes = 0;
+  Descriptor descriptor;
+};
+
+// The addresses for one run of a plan. A gradient stands in the place of its tensor.
+Descriptor bind_operands(void* x, void* filter, void* y, void* workspace);
+
+// The engines that cuDNN offers for a problem and that keep the rules, the most promising first.
+class Engines {
+ public:
+  Engines(cudnnHandle_t handle, const ConvProblem& problem, const EngineRules& rules);
+
+  // Plans of the first `count` engines that can be built; at least one.
+  std::vector<ConvPlan> first_plans(int count) const;
+  std::optional<ConvPlan> plan_of(const std::string& engine) const;
+
+ private:
+  struct Candidate {
+    std::string engine;
+    bool tensor_cores = false;
+    Descriptor configuration;
+  };
+
+  void add_candidates(const Descriptor& graph, cudnnBackendHeurMode_t mode);
+  std::optional<ConvPlan> build(const Candidate& candidate) const;
+
+  cudnnHandle_t handle_;
+  ConvProblem problem_;
+  EngineRules rules_;
+  std::vector<Candidate> candidates_;
+};
+
+}  // namespace lockstep::cuda

@@ -1,0 +1,173 @@
+#include <nvtx3/nvToolsExt.h>
+
+#include <algorithm>
+#include <chrono>
+#include <thread>
+#include <utility>
+
+#include "kernels/base/error.h"
+#include "kernels/cuda/convolution/convolutions.h"
+#include "kernels/cuda/dense.h"
+#include "kernels/cuda/gpu_choice.h"
+#include "kernels/cuda/lanes.h"
+#include "kernels/cuda/module.h"
+#include "kernels/cuda/network/network.h"
+#include "kernels/cuda/ops/launchers.h"
+
+namespace lockstep::cuda {
+namespace {
+
+// Kept from the planner for what the libraries allocate late: kernels, graphs, NCCL's buffers.
+constexpr Index kLibraryReserve = Index{768} << 20;
+constexpr Index kTensorCoreAlignment = 16;
+
+class CudaKernel : public Kernel {
+ public:
+  CudaKernel(Lanes& lanes, Launcher launcher) : lanes_(lanes), launcher_(std::move(launcher)) {}
+
+  Index workspace_bytes() const override { return launcher_.workspace_bytes; }
+  void launch(Lane lane, std::byte* workspace) override {
+    launcher_.enqueue(lanes_.queue(lane, workspace));
+  }
+
+ private:
+  Lanes& lanes_;
+  Launcher launcher_;
+};
+
+class CudaEvent : public Event {
+ public:
+  CudaEvent(Lanes& lanes, Network& network) : lanes_(lanes), network_(network) {}
+
+  void record(Lane lane) override {
+    check(cudaEventRecord(event_.get(), lanes_.stream(lane)), "recording an event");
+  }
+
+  void hold(Lane lane) override {
+    check(cudaStreamWaitEvent(lanes_.stream(lane), event_.get(), cudaEventWaitDefault),
+          "ordering streams");
+  }
+
+  // Polls, because a blocking wait would never hear of a failed collective. A long wait sleeps and
+  // leaves the core to the loader; the GPU has the next step queued by then.
+  void wait() override {
+    using namespace std::chrono_literals;
+    const auto patience = std::chrono::steady_clock::now() + 200us;
+    const std::unique_ptr<Network::Watch> watch = network_.watch();
+    cudaError_t status = cudaEventQuery(event_.get());
+    for (; status == cudaErrorNotReady; status = cudaEventQuery(event_.get())) {
+      watch->poll();
+      if (std::chrono::steady_clock::now() > patience) std::this_thread::sleep_for(50us);
+    }
+    check(status, "running its queued work");
+    watch->poll();
+  }
+
+ private:
+  Lanes& lanes_;
+  Network& network_;
+  OwnedEvent event_ = make_event();
+};
+
+class CudaDevice : public Device {
+ public:
+  CudaDevice(const DeviceOptions& options, const mpi::Cluster& cluster)
+      : options_(options),
+        gpu_(take_gpu(cluster, options.transport)),
+        convolutions_(gpu_, options, cluster.world()),
+        dense_(gpu_, options),
+        network_(staged() ? make_staged_network(cluster) : make_nccl_network(cluster)) {
+    if (const cudaError_t status = try_loading_kernels(); status != cudaSuccess) {
+      reject(
+          "this build's kernels do not run on the {}: {}; build with "
+          "-DCMAKE_CUDA_ARCHITECTURES=native on that machine",
+          gpu_.model, cudaGetErrorString(status));
+    }
+  }
+
+  ~CudaDevice() override {
+    if (std::uncaught_exceptions() == 0) cudaDeviceSynchronize();
+  }
+
+  DeviceFacts facts() const override {
+    const Index share = free_device_bytes() / gpu_.sharing_ranks;
+    return {.kind = "cuda",
+            .model = gpu_.model,
+            .transport = staged() ? "mpi" : "nccl",
+            .free_bytes = std::max<Index>(share - kLibraryReserve, 0),
+            .pixel_alignment = kTensorCoreAlignment};
+  }
+
+  std::shared_ptr<std::byte> allocate(Index bytes, Memory where) override {
+    return cuda::allocate(bytes, where);
+  }
+
+  void copy(Lane lane, void* target, const void* source, Index bytes) override {
+    if (bytes > 0) cuda::copy(lanes_.stream(lane), target, source, bytes);
+  }
+
+  std::unique_ptr<Event> make_event() override {
+    return std::make_unique<CudaEvent>(lanes_, *network_);
+  }
+
+  void tune(std::span<const Op> ops) override {
+    if (options_.reproducible) return;
+    finish();
+    convolutions_.tune(ops, lanes_.stream(Lane::compute));
+  }
+
+  std::unique_ptr<Kernel> prepare(const Op& op) override {
+    const auto launcher = [this](const auto& request) { return dispatch(request); };
+    return std::make_unique<CudaKernel>(lanes_, std::visit(launcher, op));
+  }
+
+  std::function<void()> capture(std::function<void()> enqueue) override {
+    return options_.capture_graphs ? lanes_.capture(std::move(enqueue)) : enqueue;
+  }
+
+  void begin_range(const std::string& name) override { nvtxRangePushA(name.c_str()); }
+  void end_range() override { nvtxRangePop(); }
+
+ private:
+  bool staged() const { return options_.transport == Transport::mpi; }
+
+  template <class Request>
+  Launcher dispatch(const Request& op) {
+    if constexpr (requires { convolutions_.launcher_for(op); }) {
+      return convolutions_.launcher_for(op);
+    } else if constexpr (requires { dense_.launcher_for(op); }) {
+      return dense_.launcher_for(op);
+    } else if constexpr (requires { network_->launcher_for(op); }) {
+      return network_->launcher_for(op);
+    } else if constexpr (requires { launcher_for(op, gpu_); }) {
+      return launcher_for(op, gpu_);
+    } else {
+      return launcher_for(op);
+    }
+  }
+
+  DeviceOptions options_;
+  Gpu gpu_;
+  Lanes lanes_;
+  Convolutions convolutions_;
+  Dense dense_;
+  std::unique_ptr<Network> network_;
+};
+
+std::unique_ptr<Device> make_device(const DeviceOptions& options, const mpi::Cluster& cluster) {
+  return std::make_unique<CudaDevice>(options, cluster);
+}
+
+std::string library_versions() {
+  return fmt::format("CUDA {}.{}, {}, {}, {}", CUDART_VERSION / 1000, CUDART_VERSION % 1000 / 10,
+                     cudnn_version(), Dense::library_version(), nccl_version());
+}
+
+}  // namespace
+}  // namespace lockstep::cuda
+
+extern "C" const lockstep::cuda::Module* lockstep_cuda_module() {
+  static const lockstep::cuda::Module module{lockstep::cuda::make_device,
+                                             lockstep::cuda::library_versions};
+  return &module;
+}

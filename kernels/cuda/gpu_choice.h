@@ -1,0 +1,22 @@
+#pragma once
+
+#include <string>
+
+#include "kernels/api/device.h"
+#include "kernels/mpi/cluster.h"
+
+namespace lockstep::cuda {
+
+struct Gpu {
+  std::string model;
+  int generation = 0;  // the major number of its compute capability
+  int multiprocessors = 0;
+  Index total_bytes = 0;
+  int sharing_ranks = 1;  // this one included
+};
+
+// Collective. Spreads the ranks over the GPUs that each of them sees, and makes this rank's the
+// calling thread's current one. Only the MPI transport lets ranks share a GPU.
+Gpu take_gpu(const mpi::Cluster& cluster, Transport transport);
+
+}  // namespace lockstep::cuda

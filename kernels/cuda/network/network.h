@@ -1,0 +1,33 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "kernels/api/ops/collective.h"
+#include "kernels/cuda/launcher.h"
+#include "kernels/mpi/cluster.h"
+
+namespace lockstep::cuda {
+
+// Carries out collectives on GPU memory, in the order of a stream.
+class Network {
+ public:
+  // Lasts as long as one wait of the host for the GPU.
+  class Watch {
+   public:
+    virtual ~Watch() = default;
+    virtual void poll() = 0;  // throws if a collective has failed
+  };
+
+  virtual ~Network() = default;
+  virtual Launcher launcher_for(const Collective& op) = 0;
+  virtual std::unique_ptr<Watch> watch() = 0;
+};
+
+// Both are collective, and need the rank's GPU to be current.
+std::unique_ptr<Network> make_nccl_network(const mpi::Cluster& cluster);
+std::unique_ptr<Network> make_staged_network(const mpi::Cluster& cluster);
+
+std::string nccl_version();
+
+}  // namespace lockstep::cuda
