@@ -45,6 +45,8 @@ bool is_first_launched() { return launched_rank().empty() || launched_rank() == 
 void choose_mpi_defaults() {
   const bool alone = launched_rank().empty();
   const std::string_view ranks = environment("OMPI_COMM_WORLD_SIZE");
+  // hwloc would load GPU drivers and X11 into every rank, only to list devices.
+  setenv("HWLOC_PLUGINS_BLACKLIST", "hwloc_cuda,hwloc_nvml,hwloc_opencl,hwloc_gl", 0);
   if (alone) setenv("OMPI_MCA_ess_singleton_isolated", "1", 0);  // needs no daemon and no ssh
   if (alone || (!ranks.empty() && ranks == environment("OMPI_COMM_WORLD_LOCAL_SIZE"))) {
     // On one machine, probing for network adapters would be most of the start-up.

@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 
 #include <cmath>
+#include <ctime>
 #include <thread>
 
 #include "kernels/mpi/cluster.h"
@@ -166,6 +167,18 @@ TEST(Group, ADuplicateServesANetworkThreadMeanwhile) {
   for (int repeat = 0; repeat < 10; ++repeat) EXPECT_EQ(world().max(repeat), repeat);
   const Idle idle;
   world().barrier();
+}
+
+// A spinning thread would use all of the time, or half of it on a busy machine.
+TEST(Group, AWaitingNetworkThreadLeavesItsCore) {
+  const std::jthread network([] {
+    share_core_with_compute();
+    if (world().rank() == 0) std::this_thread::sleep_for(std::chrono::milliseconds(200));
+    world().barrier();
+    timespec used{};
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
+    EXPECT_LT(used.tv_sec + used.tv_nsec * 1e-9, 0.05);
+  });
 }
 
 TEST(Cluster, FindsOneNodeOnOneMachine) {

@@ -28,8 +28,8 @@ start_nodes() {
   trap '"$rig" down; rm -f "$log"' EXIT
 }
 
-test_starts_with_an_empty_environment() {
-  exits 2 env -i LD_LIBRARY_PATH="${LD_LIBRARY_PATH:-}" PATH=/nowhere "$program" reject_input 0
+test_starts_without_mpirun_or_ssh() {
+  exits 2 env -i HOME="${HOME:-/}" LD_LIBRARY_PATH="${LD_LIBRARY_PATH:-}" PATH=/nowhere "$program" reject_input 0
   [[ $(<"$log") == "scenario: the input is bad" ]] || fail "more than the message"
 }
 
