@@ -69,10 +69,10 @@ template <class T, class Combine>
 void reduce_scatter(Transfers& wire, std::span<T> data, T* scratch, Combine combine) {
   const Parts<T> parts{data, wire.size()};
   for (const Round& round : rounds_for(wire, data.size_bytes())) {
+    for (const auto run : parts.runs(round.sent)) wire.send(round.to, run.data(), std::ssize(run));
     const auto [head, tail] = parts.runs(round.received);
     wire.receive(round.from, scratch, std::ssize(head));
     wire.receive(round.from, scratch + head.size(), std::ssize(tail));
-    for (const auto run : parts.runs(round.sent)) wire.send(round.to, run.data(), std::ssize(run));
     wire.wait();
     combine_into(head, scratch, combine);
     combine_into(tail, scratch + head.size(), combine);
@@ -86,11 +86,11 @@ void all_gather_parts(Transfers& wire, std::span<T> data) {
   std::vector<Round> rounds = rounds_for(wire, data.size_bytes());
   std::ranges::reverse(rounds);
   for (const Round& round : rounds) {
-    for (const auto run : parts.runs(round.sent)) {
-      wire.receive(round.to, run.data(), std::ssize(run));
-    }
     for (const auto run : parts.runs(round.received)) {
       wire.send(round.from, run.data(), std::ssize(run));
+    }
+    for (const auto run : parts.runs(round.sent)) {
+      wire.receive(round.to, run.data(), std::ssize(run));
     }
     wire.wait();
   }

@@ -41,18 +41,20 @@ void place(std::span<float> target, const float* source) {
 void all_to_all(Transfers& wire, const std::vector<int>& senders, const float* source,
                 std::span<float> target) {
   const Parts<float> rows{target, static_cast<int>(senders.size())};
-  for (int row = 0; row < rows.count; ++row) {
-    const Index length = std::ssize(rows[row]);
-    if (senders[row] != wire.rank()) {
-      wire.receive(senders[row], rows[row].data(), length);
-      continue;
-    }
+  const Index length = std::ssize(rows[0]);
+  if (std::ranges::binary_search(senders, wire.rank())) {
     // Each sender begins with another receiver, so that they do not all queue at one.
     for (int ahead = 1; ahead < wire.size(); ++ahead) {
       const int to = (wire.rank() + ahead) % wire.size();
       wire.send(to, source + to * length, length);
     }
-    place(rows[row], source + wire.rank() * length);
+  }
+  for (int row = 0; row < rows.count; ++row) {
+    if (senders[row] == wire.rank()) {
+      place(rows[row], source + wire.rank() * length);
+    } else {
+      wire.receive(senders[row], rows[row].data(), length);
+    }
   }
   wire.wait();
 }
