@@ -1,0 +1,69 @@
+find_package(Boost REQUIRED) # headers only
+find_package(HDF5 1.10.7 REQUIRED COMPONENTS C)
+find_package(JPEG REQUIRED)
+find_package(PNG REQUIRED)
+find_package(ZLIB REQUIRED)
+find_package(Protobuf REQUIRED)
+find_package(nlohmann_json REQUIRED)
+find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
+find_library(XXHASH_LIBRARY xxhash REQUIRED)
+find_path(LZF_INCLUDE_DIR lzf.h PATH_SUFFIXES liblzf REQUIRED)
+find_library(LZF_LIBRARY lzf REQUIRED)
+
+protobuf_generate_cpp(event_source event_header formats/event.proto)
+add_library(lockstep_event_proto STATIC ${event_source} ${event_header})
+target_include_directories(lockstep_event_proto SYSTEM PUBLIC ${CMAKE_CURRENT_BINARY_DIR})
+target_link_libraries(lockstep_event_proto PUBLIC protobuf::libprotobuf-lite)
+set_target_properties(lockstep_event_proto PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+
+add_library(
+  lockstep_io STATIC
+  text.cpp
+  data/agreement.cpp
+  data/data_set.cpp
+  data/generated.cpp
+  data/split.cpp
+  data/survey.cpp
+  files/atomic_write.cpp
+  files/file.cpp
+  files/file_kind.cpp
+  files/folder_claim.cpp
+  formats/checkpoint_file.cpp
+  formats/ini.cpp
+  formats/safetensors.cpp
+  formats/tensorboard.cpp
+  hdf5/library.cpp
+  hdf5/reader.cpp
+  hdf5/writer.cpp
+  images/codec.cpp
+  images/image.cpp
+  images/jpeg.cpp
+  images/png.cpp
+  loader/augmentation.cpp
+  loader/loader.cpp
+  loader/sample_order.cpp
+  loader/sample_reader.cpp
+  pack/conversion.cpp
+  pack/index.cpp
+  pack/pack.cpp
+  pack/packed_set.cpp
+  pack/shard_writer.cpp
+  sources/cifar.cpp
+  sources/class_folders.cpp
+  sources/hdf5.cpp
+  sources/hdf5_choice.cpp
+  sources/hdf5_layout.cpp
+  sources/hdf5_pixels.cpp
+  sources/idx.cpp
+  sources/parts.cpp
+  sources/scratch_space.cpp
+  sources/sources.cpp)
+target_include_directories(lockstep_io SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR} ${LZF_INCLUDE_DIR})
+target_link_libraries(
+  lockstep_io
+  PUBLIC lockstep_base
+  PRIVATE Boost::boost HDF5::HDF5 JPEG::JPEG PNG::PNG Threads::Threads ZLIB::ZLIB
+          lockstep_event_proto nlohmann_json::nlohmann_json ${XXHASH_LIBRARY} ${LZF_LIBRARY})
+
+# These loop over pixels.
+set_source_files_properties(data/generated.cpp images/image.cpp PROPERTIES COMPILE_OPTIONS -O3)

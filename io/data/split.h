@@ -18,6 +18,7 @@ struct SplitInfo {
   Index width = 0;
   DType pixel_type = DType::u8;  // or f32
   bool encoded = false;          // samples are JPEG or PNG files
+  bool checksummed = false;      // each sample is verified whenever it is read
   bool labelled = true;          // where it is not, every label is 0
   Index classes = 0;
   std::vector<std::string> class_names;  // empty where the data names none
@@ -44,6 +45,8 @@ class Split {
   virtual std::int32_t label(Index sample) const = 0;
   // Where the sample came from: an image file's name, or "FILE:ROW".
   virtual std::string source(Index sample) const = 0;
+  // The same for a message, with the whole path.
+  virtual std::string place(Index sample) const { return source(sample); }
   // Changes with the data, but not with its path. It may read a part of the data: call it once.
   virtual std::uint64_t fingerprint() const;
 

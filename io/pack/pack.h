@@ -21,6 +21,7 @@ struct Team {
 struct PackOptions {
   std::filesystem::path from;
   std::filesystem::path out;
+  std::filesystem::path val;  // --val: becomes the `val` split
   DataOptions data;
   std::string split;        // --split: packs only this one
   Index shard_samples = 0;  // --shard-samples; 0 chooses by the size of the samples

@@ -1,0 +1,149 @@
+#include "io/data/agreement.h"
+
+#include <algorithm>
+#include <numeric>
+#include <unordered_map>
+
+#include "io/files/hash.h"
+#include "io/text.h"
+#include "kernels/base/error.h"
+
+namespace lockstep::io {
+namespace {
+
+// Another split under a new description, and perhaps with new numbers for its labels.
+class AdaptedSplit final : public Split {
+ public:
+  AdaptedSplit(SplitPtr inner, SplitInfo info, std::vector<std::int32_t> numbers)
+      : Split(std::move(info)), inner_(std::move(inner)), numbers_(std::move(numbers)) {}
+
+  std::int32_t label(Index sample) const override {
+    return numbers_.empty() ? inner_->label(sample) : numbers_[inner_->label(sample)];
+  }
+  std::string source(Index sample) const override { return inner_->source(sample); }
+  std::string place(Index sample) const override { return inner_->place(sample); }
+  std::uint64_t fingerprint() const override {
+    return numbers_.empty() ? inner_->fingerprint() : hash_of(numbers_, inner_->fingerprint());
+  }
+  void read_pixels(Index sample, std::span<std::byte> pixels) const override {
+    inner_->read_pixels(sample, pixels);
+  }
+  void read_encoded(Index sample, std::vector<std::byte>& file) const override {
+    inner_->read_encoded(sample, file);
+  }
+
+ private:
+  SplitPtr inner_;
+  std::vector<std::int32_t> numbers_;
+};
+
+// Image files can be decoded to grey or to colour; arrays are what they are.
+Index channels_for(const DataSet& data, const DataOptions& options) {
+  if (options.channels > 0) return options.channels;
+  Index most = 0;
+  for (const SplitPtr& split : data.splits) {
+    if (!split->info().encoded) return split->info().channels;
+    most = std::max(most, split->info().channels);
+  }
+  return most;
+}
+
+void check_pixels(const Split& split, const SplitInfo& first, Index channels, bool of_network) {
+  const SplitInfo& info = split.info();
+  if (info.encoded ? channels != 1 && channels != 3 : channels != info.channels) {
+    reject("{} is {}, but {} {} channel(s); give data that fits", split.place(0), info.shape_text(),
+           of_network ? "the network takes" : "the other split has", channels);
+  }
+  if (info.pixel_type != first.pixel_type) {
+    reject("{} is {}, but the split '{}' is {}; their scales would differ, so store both alike",
+           split.place(0), info.shape_text(), first.name, first.shape_text());
+  }
+}
+
+// Empty if the labels keep their numbers.
+std::vector<std::int32_t> renumbering(const SplitInfo& info, const std::vector<std::string>& known,
+                                      bool of_network, std::vector<std::string>& notes) {
+  if (known.empty() || info.class_names.empty() || info.class_names == known) return {};
+  std::vector<std::int32_t> numbers = numbers_among(known, info.class_names);
+  if (of_network && numbers.size() == known.size() && std::ranges::max(numbers) < 0) {
+    notes.push_back(fmt::format(
+        "the data's classes ({}) share no name with the network's ({}), so they are matched by "
+        "their order",
+        listed(info.class_names, 3), listed(known, 3)));
+    return {};
+  }
+  notes.push_back(
+      fmt::format("the labels of '{}' follow the class names of the training set", info.name));
+  return numbers;
+}
+
+void check_labels(const Split& split, const std::vector<std::int32_t>& numbers,
+                  const SplitInfo& agreed) {
+  const SplitInfo& info = split.info();
+  const auto fits = [&](std::int32_t number) { return number >= 0 && number < agreed.classes; };
+  if (numbers.empty() ? info.classes <= agreed.classes : std::ranges::all_of(numbers, fits)) return;
+  for (Index sample = 0; sample < info.size; ++sample) {
+    const std::int32_t label = split.label(sample);
+    const std::int32_t number = numbers.empty() ? label : numbers[label];
+    if (number < 0) {
+      reject("{}: the class '{}' is not among the training set's ({}); rename or remove it",
+             split.place(sample), info.class_name(label), listed(agreed.class_names));
+    }
+    if (!fits(number)) {
+      reject(
+          "{}: the label {} is out of range for {} classes (0 to {}); mend the data, or check "
+          "--classes and --label-base",
+          split.place(sample), number, agreed.classes, agreed.classes - 1);
+    }
+  }
+}
+
+}  // namespace
+
+std::vector<std::int32_t> numbers_among(const std::vector<std::string>& known,
+                                        const std::vector<std::string>& names) {
+  std::vector<std::int32_t> numbers(names.size());
+  std::iota(numbers.begin(), numbers.end(), 0);
+  if (names == known) return numbers;  // right even if two classes share a name, as in ImageNet
+  std::unordered_map<std::string_view, std::int32_t> places;
+  for (std::int32_t i = 0; i < std::ssize(known); ++i) places.emplace(known[i], i);
+  for (std::int32_t& number : numbers) {
+    const auto found = places.find(names[number]);
+    number = found == places.end() ? -1 : found->second;
+  }
+  return numbers;
+}
+
+void make_splits_agree(DataSet& data, const DataOptions& options) {
+  const SplitInfo first = data.splits.front()->info();
+  const Index channels = channels_for(data, options);
+  std::vector<std::string> names = options.class_names;
+  Index classes = 0;
+  for (const SplitPtr& split : data.splits) {
+    if (names.empty()) names = split->info().class_names;
+    classes = std::max(classes, split->info().classes);
+  }
+  if (!names.empty()) classes = std::ssize(names);
+  if (options.classes > 0) classes = options.classes;
+
+  for (SplitPtr& split : data.splits) {
+    check_pixels(*split, first, channels, options.channels > 0);
+    SplitInfo info = split->info();
+    auto numbers = renumbering(info, names, !options.class_names.empty(), data.notes);
+    if (info.channels != channels) info.mean = info.deviation = {};
+    info.channels = channels;
+    info.classes = classes;
+    info.class_names = names;
+    check_labels(*split, numbers, info);
+    if (std::ssize(names) > classes) info.class_names.resize(classes);
+    split = std::make_shared<AdaptedSplit>(split, std::move(info), std::move(numbers));
+  }
+}
+
+SplitPtr renamed(const SplitPtr& split, const std::string& name) {
+  SplitInfo info = split->info();
+  info.name = name;
+  return std::make_shared<AdaptedSplit>(split, std::move(info), std::vector<std::int32_t>());
+}
+
+}  // namespace lockstep::io

@@ -1,0 +1,17 @@
+#pragma once
+
+#include "io/data/data_set.h"
+
+namespace lockstep::io {
+
+// Gives all splits the same channels and classes: those of the options, or else of the first split.
+// Labels are renumbered by name, and whatever cannot agree is refused.
+void make_splits_agree(DataSet& data, const DataOptions& options);
+
+SplitPtr renamed(const SplitPtr& split, const std::string& name);
+
+// The number that each of `names` has among `known`, or -1.
+std::vector<std::int32_t> numbers_among(const std::vector<std::string>& known,
+                                        const std::vector<std::string>& names);
+
+}  // namespace lockstep::io

@@ -1,0 +1,144 @@
+#include "io/data/data_set.h"
+
+#include <algorithm>
+
+#include "io/data/agreement.h"
+#include "io/files/file_kind.h"
+#include "io/formats/checkpoint_file.h"
+#include "io/pack/packed_set.h"
+#include "io/sources/sources.h"
+#include "io/text.h"
+#include "kernels/base/error.h"
+
+namespace lockstep::io {
+namespace fs = std::filesystem;
+namespace {
+
+constexpr auto kKinds = "HDF5, IDX, CIFAR's binary files, or class folders of JPEG and PNG files";
+
+std::optional<DataSet> open_classic(const Paths& files, const DataOptions& options) {
+  if (auto data = open_idx(files, options)) return data;
+  return open_cifar(files, options);
+}
+
+DataSet open_hdf5(const Paths& files, const DataOptions& options) {
+  if (auto data = open_packed(files)) return *data;
+  return open_plain_hdf5(files, options);
+}
+
+DataSet open_file(const fs::path& path, const DataOptions& options) {
+  if (is_checkpoint(path)) {
+    reject("{} is a checkpoint, not a data set; give it to --load or --resume", path.string());
+  }
+  const FileKind kind = kind_of_file(path);
+  if (kind == FileKind::hdf5 || has_hdf5_name(path)) return open_hdf5({path}, options);
+  if (kind != FileKind::other) return open_lone_image(path, options);
+  if (auto data = open_classic({path}, options)) return *data;
+  reject_as_not(path, fmt::format("a data set ({})", kKinds));
+}
+
+DataSet open_folder(const fs::path& path, const DataOptions& options) {
+  const Listing listing = list_folder(path);
+  Paths hdf5;
+  std::ranges::copy_if(listing.files, std::back_inserter(hdf5), has_hdf5_name);
+  if (auto data = open_indexed(path, hdf5)) return *data;
+  // Beside shards anything may lie; beside class folders, a stray .h5 file is often a network.
+  if (std::ranges::any_of(hdf5, has_shard_name)) {
+    std::erase_if(hdf5, [](const fs::path& file) { return !has_shard_name(file); });
+    return open_hdf5(hdf5, options);
+  }
+  if (auto data = open_classic(listing.files, options)) return *data;
+  if (auto data = open_class_folders(path, options)) return *data;
+  if (!hdf5.empty()) return open_hdf5(hdf5, options);
+  // Archives unpack into a folder of their own, such as cifar-10-batches-bin or MNIST/raw.
+  if (listing.folders.size() == 1 && !fs::is_symlink(listing.folders[0])) {
+    return open_folder(listing.folders[0], options);
+  }
+  std::vector<std::string> names;
+  for (const fs::path& file : listing.files) names.push_back(file.filename());
+  for (const fs::path& folder : listing.folders) names.push_back(folder.filename().string() + "/");
+  reject("{} holds no data set ({}); it has {}", path.string(), kKinds, listed(names, 6));
+}
+
+// The splits as their source gives them, `train` first, with `test` standing in for `val`.
+DataSet open_source(const fs::path& path, const DataOptions& options) try {
+  std::error_code error;
+  const fs::file_status status = fs::status(path, error);
+  if (error) reject("cannot open the data set {}: {}", path.string(), error.message());
+  DataSet data = fs::is_directory(status) ? open_folder(path, options) : open_file(path, options);
+  data.description += " in " + path.string();
+  std::erase_if(data.splits, [](const SplitPtr& split) { return split->info().size == 0; });
+  if (data.splits.empty()) reject("{} holds no samples", path.string());
+  const bool has_val = data.find("val") != nullptr;
+  for (SplitPtr& split : data.splits) {
+    if (has_val || split->info().name != "test") continue;
+    split = renamed(split, "val");
+    data.notes.emplace_back("the test set serves as the split 'val'");
+  }
+  std::ranges::stable_sort(data.splits, {}, [](const SplitPtr& split) {
+    return split->info().name == "train" ? 0 : split->info().name == "val" ? 1 : 2;
+  });
+  return data;
+} catch (const fs::filesystem_error& error) {
+  reject("cannot read {}: {}", error.path1().string(), error.code().message());
+}
+
+SplitPtr choose(const DataSet& data, const std::string& asked, const std::string& usual) {
+  if (SplitPtr split = data.find(asked.empty() ? usual : asked)) return split;
+  if (asked.empty() && data.splits.size() == 1) return data.splits[0];
+  const std::string meant = split_named_in(asked);
+  if (SplitPtr split = data.find(meant)) return split;
+  if (SplitPtr split = data.find("val"); split && meant == "test") return split;
+  std::vector<std::string> names;
+  names.reserve(data.splits.size());
+  for (const SplitPtr& split : data.splits) names.push_back(split->info().name);
+  reject("there is no split '{}' among the {}; choose one of {} with --split",
+         asked.empty() ? usual : asked, data.description, listed(names));
+}
+
+}  // namespace
+
+SplitPtr DataSet::find(const std::string& name) const {
+  for (const SplitPtr& split : splits) {
+    if (split->info().name == name) return split;
+  }
+  return nullptr;
+}
+
+DataSet open_data_set(const fs::path& path, const DataOptions& options) {
+  DataSet data = open_source(path, options);
+  make_splits_agree(data, options);
+  return data;
+}
+
+ChosenData open_for_training(const fs::path& data, const fs::path& val, const std::string& split,
+                             const DataOptions& options) {
+  DataSet set = open_source(data, options);
+  const SplitPtr train = choose(set, split, "train");
+  SplitPtr validation = set.find("val");
+  if (!val.empty()) {
+    const DataSet other = open_source(val, options);
+    validation = renamed(choose(other, "", "val"), "val");
+    set.description += ", validated on " + other.description;
+    for (const std::string& note : other.notes) add_note(set, note);
+  } else if (validation == train) {
+    add_note(set, "training and validation use the same samples; give --val for a fair score");
+  }
+  set.splits = {train};
+  if (validation) set.splits.push_back(validation);
+  make_splits_agree(set, options);
+  return {set.description, set.notes, set.splits[0], validation ? set.splits[1] : nullptr};
+}
+
+ChosenData open_for_evaluation(const fs::path& data, const std::string& split,
+                               const DataOptions& options) {
+  DataSet set = open_source(data, options);
+  const SplitPtr chosen = choose(set, split, "val");
+  DataOptions settled = options;
+  if (settled.class_names.empty()) settled.class_names = set.splits[0]->info().class_names;
+  set.splits = {chosen};
+  make_splits_agree(set, settled);
+  return {set.description, set.notes, nullptr, set.splits[0]};
+}
+
+}  // namespace lockstep::io

@@ -1,0 +1,138 @@
+#include "io/formats/checkpoint_file.h"
+
+#include <algorithm>
+#include <array>
+
+#include "io/files/atomic_write.h"
+#include "io/files/file.h"
+#include "io/files/hash.h"
+#include "io/hdf5/reader.h"
+#include "io/hdf5/writer.h"
+
+namespace lockstep::io {
+namespace {
+
+constexpr std::uint64_t kFormatVersion = 1;
+constexpr std::string_view kMagic = "Lockstep checkpoint\n";
+constexpr Index kHashedPiece = Index{1} << 20;
+
+// HDF5 leaves a file's first 512 bytes to its user. With the checksum there, damage is found before
+// the library, which trusts what it reads, sees the file. Every format version keeps this layout.
+struct Seal {
+  std::array<char, 24> magic{};
+  std::uint64_t version = 0;
+  std::uint64_t body_bytes = 0;
+  std::uint64_t checksum = 0;  // of the seal with 0 here, and then of the body
+  std::array<char, 464> padding{};
+
+  std::uint64_t own_hash() const {
+    Seal blank = *this;
+    blank.checksum = 0;
+    return hash_of(std::span(&blank, 1));
+  }
+};
+static_assert(sizeof(Seal) == 512);
+
+std::string body_of(const std::filesystem::path& path, const CheckpointFile& contents) {
+  h5::Writer writer(path, h5::Writer::Place::memory);
+  writer.attribute("/", "format_version", Index{kFormatVersion});
+  writer.group("metadata");
+  for (const auto& [key, value] : contents.metadata) writer.attribute("metadata", key, value);
+  std::vector<std::string> groups;
+  for (const auto& [group, tensors] : contents.groups) {
+    groups.push_back(group);
+    writer.group("tensors/" + group);
+    std::vector<std::string> order;
+    for (const NamedTensor& tensor : tensors) {
+      if (std::ssize(tensor.values) != tensor.shape.elements()) {
+        fail("the tensor {} does not fill its shape", tensor.name);
+      }
+      order.push_back(tensor.name);
+      writer.dataset(fmt::format("tensors/{}/{}", group, tensor.name),
+                     {tensor.shape.begin(), tensor.shape.end()}, h5::Number::f32,
+                     tensor.values.data());
+    }
+    writer.dataset("order/" + group, order);
+  }
+  writer.dataset("groups", groups);
+  return writer.bytes();
+}
+
+void check_seal(const std::filesystem::path& path) {
+  const auto damaged = [&](const std::string& how) {
+    return DamagedCheckpoint(
+        fmt::format("the checkpoint {} is damaged ({}); use an earlier one", path.string(), how));
+  };
+  const File file = File::for_reading(path);
+  const Index body_bytes = file.size() - Index{sizeof(Seal)};
+  if (body_bytes < 0) throw damaged("it is cut short");
+  Seal seal;
+  file.read_at(0, std::as_writable_bytes(std::span(&seal, 1)));
+  if (!std::equal(kMagic.begin(), kMagic.end(), seal.magic.begin())) {
+    throw damaged("it does not start as a checkpoint does");
+  }
+  if (seal.body_bytes != static_cast<std::uint64_t>(body_bytes)) {
+    throw damaged(fmt::format("it has {} bytes of {}", file.size(), seal.body_bytes + sizeof seal));
+  }
+  std::uint64_t checksum = seal.own_hash();
+  std::vector<std::byte> piece;
+  for (Index done = 0; done < body_bytes; done += kHashedPiece) {
+    piece.resize(std::min(kHashedPiece, body_bytes - done));
+    file.read_at(sizeof seal + done, piece);
+    checksum = hash_of(piece, checksum);
+  }
+  if (checksum != seal.checksum) throw damaged("its checksum is wrong");
+  if (seal.version > kFormatVersion) {
+    reject("the checkpoint {} has format {}, and this program reads up to {}; use a newer Lockstep",
+           path.string(), seal.version, kFormatVersion);
+  }
+}
+
+NamedTensor read_tensor(const h5::Reader& reader, const std::string& group,
+                        const std::string& name) {
+  const h5::Dataset dataset = reader.get(fmt::format("tensors/{}/{}", group, name));
+  NamedTensor tensor{name, Shape(dataset.extents)};
+  tensor.values.resize(tensor.shape.elements());
+  reader.read(dataset, {0, dataset.rows()}, h5::Number::f32, tensor.values.data());
+  return tensor;
+}
+
+}  // namespace
+
+void write_checkpoint(const std::filesystem::path& path, const CheckpointFile& contents) {
+  // HDF5 works in memory, so a full disk is ours to report and no loader waits for the disk.
+  const std::string body = body_of(path, contents);
+  Seal seal{.version = kFormatVersion, .body_bytes = body.size()};
+  kMagic.copy(seal.magic.data(), kMagic.size());
+  std::uint64_t checksum = seal.own_hash();
+  for (std::size_t done = 0; done < body.size(); done += kHashedPiece) {
+    checksum = hash_of(std::string_view(body).substr(done, kHashedPiece), checksum);
+  }
+  seal.checksum = checksum;
+  const std::string_view pieces[] = {{reinterpret_cast<const char*>(&seal), sizeof seal}, body};
+  write_atomically(path, pieces);
+}
+
+CheckpointFile read_checkpoint(const std::filesystem::path& path) {
+  check_seal(path);
+  const h5::Reader reader(path);
+  CheckpointFile contents;
+  for (const std::string& key : reader.attribute_names("metadata")) {
+    contents.metadata[key] = reader.attribute_texts("metadata", key).value().at(0);
+  }
+  for (const std::string& group : reader.texts(reader.get("groups"))) {
+    std::vector<NamedTensor>& tensors = contents.groups[group];
+    for (const std::string& name : reader.texts(reader.get("order/" + group))) {
+      tensors.push_back(read_tensor(reader, group, name));
+    }
+  }
+  return contents;
+}
+
+bool is_checkpoint(const std::filesystem::path& path) {
+  std::error_code ignored;
+  return std::filesystem::is_regular_file(path, ignored) &&
+         File::for_reading(path).head(kMagic.size()) == kMagic;
+}
+
+}  // namespace lockstep::io

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "io/hdf5/number.h"
+#include "kernels/base/portable.h"
+
+namespace lockstep::io::h5 {
+
+// A new HDF5 file. Datasets are stored plainly, the groups above them are made as needed, and no
+// time is recorded, so equal contents give equal bytes.
+class Writer {
+ public:
+  enum class Place { disk, memory };  // in memory, `path` only names the file in messages
+
+  Writer(const std::filesystem::path& path, Place place);
+  Writer(const Writer&) = delete;
+  Writer& operator=(const Writer&) = delete;
+  ~Writer();
+
+  void group(const std::string& name);
+  void dataset(const std::string& name, const std::vector<Index>& extents, Number number,
+               const void* values);
+  void dataset(const std::string& name, const std::vector<std::string>& texts);  // of fixed length
+  // Returns the offset at which the caller, after `close`, writes the values into the file.
+  Index reserve(const std::string& name, const std::vector<Index>& extents, Number number);
+
+  void attribute(const std::string& object, const std::string& name, Index value);
+  void attribute(const std::string& object, const std::string& name, const std::string& text);
+  void attribute(const std::string& object, const std::string& name,
+                 const std::vector<std::string>& texts);
+
+  void close();         // of a file on disk; throws if it could not be written
+  std::string bytes();  // of a file in memory
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace lockstep::io::h5

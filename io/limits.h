@@ -1,0 +1,19 @@
+#pragma once
+
+#include "kernels/base/portable.h"
+
+// What a file may claim before it is refused. Each is checked before memory is taken for it.
+namespace lockstep::io {
+
+inline constexpr Index kMaxImagePixels = Index{1} << 28;
+inline constexpr Index kMaxImageFileBytes = Index{1} << 30;
+inline constexpr Index kMaxArrayImageValues = Index{1} << 28;  // of one image in an array
+inline constexpr Index kMaxSamplesInFile = Index{1} << 28;
+inline constexpr Index kMaxClasses = Index{1} << 24;
+inline constexpr Index kMaxHdf5Objects = 10'000;
+inline constexpr Index kMaxTextBytes = Index{1} << 28;  // class names, string labels, the index
+inline constexpr Index kMaxSafetensorsHeaderBytes = Index{16} << 20;
+inline constexpr Index kMaxConfigBytes = Index{1} << 20;
+inline constexpr int kMaxJpegScans = 500;
+
+}  // namespace lockstep::io

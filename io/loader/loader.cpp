@@ -1,0 +1,132 @@
+#include "io/loader/loader.h"
+
+#include <algorithm>
+#include <chrono>
+#include <condition_variable>
+#include <deque>
+#include <mutex>
+#include <thread>
+
+#include "io/loader/sample_reader.h"
+
+namespace lockstep::io {
+namespace {
+
+struct Batch {
+  explicit Batch(const BatchRequest& wanted) : request(wanted) {}
+
+  bool is_handed_out() const { return handed_out == request.positions.count; }
+  bool is_done() const { return is_handed_out() && busy_workers == 0; }
+
+  BatchRequest request;
+  Index handed_out = 0;
+  int busy_workers = 0;
+  std::atomic<Index> used_bytes = 0;
+  std::exception_ptr error;
+};
+
+}  // namespace
+
+struct Loader::State {
+  State(SplitPtr split, const LoaderOptions& options)
+      : reader(std::move(split), options),
+        // Long enough that workers seldom meet at the lock, short enough that they share a batch.
+        run_length(reader.info().encoded
+                       ? 4
+                       : std::clamp<Index>((Index{256} << 10) / reader.most_bytes(), 1, 64)) {}
+
+  Batch* unfinished() {
+    const auto found = std::ranges::find_if_not(batches, &Batch::is_handed_out);
+    return found == batches.end() ? nullptr : &*found;
+  }
+
+  void read_run(Batch& batch, std::unique_lock<std::mutex>& lock) {
+    const Index first = batch.handed_out;
+    const Index end = std::min(first + run_length, batch.request.positions.count);
+    batch.handed_out = end;
+    ++batch.busy_workers;
+    lock.unlock();
+    std::exception_ptr error;
+    try {
+      for (Index slot = first; slot < end; ++slot)
+        reader.read(batch.request, slot, batch.used_bytes);
+    } catch (...) {
+      error = std::current_exception();
+    }
+    lock.lock();
+    --batch.busy_workers;
+    if (error && !batch.error) {
+      batch.error = error;
+      batch.handed_out = batch.request.positions.count;
+    }
+    if (batch.is_done()) finished.notify_one();
+  }
+
+  void work(const std::stop_token& stop) {
+    std::unique_lock lock(mutex);
+    while (submitted.wait(lock, stop, [&] { return unfinished() != nullptr; })) {
+      read_run(*unfinished(), lock);
+    }
+  }
+
+  const SampleReader reader;
+  const Index run_length;
+  std::mutex mutex;
+  std::condition_variable_any submitted;
+  std::condition_variable finished;
+  std::deque<Batch> batches;
+  std::vector<std::jthread> workers;  // last, so that they end first
+};
+
+Loader::Loader(SplitPtr split, const LoaderOptions& options)
+    : state_(std::make_unique<State>(std::move(split), options)) {
+  for (int i = 0; i < options.workers; ++i) {
+    state_->workers.emplace_back(
+        [&state = *state_](const std::stop_token& stop) { state.work(stop); });
+  }
+}
+
+Loader::~Loader() { cancel(); }
+
+Index Loader::pixel_capacity(Index samples) const { return samples * state_->reader.most_bytes(); }
+
+void Loader::submit(const BatchRequest& request) {
+  const Range& positions = request.positions;
+  if (positions.count > 0 &&
+      (positions.first < 0 || positions.end() > state_->reader.info().size)) {
+    fail("a batch ends at sample {} of {}", positions.end(), state_->reader.info().size);
+  }
+  if (positions.count < 0 || std::ssize(request.memory.pixels) < pixel_capacity(positions.count)) {
+    fail("{} bytes cannot hold a batch of {}", request.memory.pixels.size(), positions.count);
+  }
+  {
+    const std::lock_guard lock(state_->mutex);
+    state_->batches.emplace_back(request);
+  }
+  state_->submitted.notify_all();
+}
+
+LoadedBatch Loader::wait() {
+  const auto start = std::chrono::steady_clock::now();
+  std::unique_lock lock(state_->mutex);
+  if (state_->batches.empty()) fail("the loader was asked for a batch that was never submitted");
+  Batch& batch = state_->batches.front();
+  while (state_->workers.empty() && !batch.is_handed_out()) state_->read_run(batch, lock);
+  state_->finished.wait(lock, [&] { return batch.is_done(); });
+  const std::chrono::duration<double> waited = std::chrono::steady_clock::now() - start;
+  const LoadedBatch loaded{batch.used_bytes, waited.count()};
+  const std::exception_ptr error = batch.error;
+  state_->batches.pop_front();
+  if (error) std::rethrow_exception(error);
+  return loaded;
+}
+
+void Loader::cancel() {
+  std::unique_lock lock(state_->mutex);
+  for (Batch& batch : state_->batches) batch.handed_out = batch.request.positions.count;
+  state_->finished.wait(lock,
+                        [&] { return std::ranges::all_of(state_->batches, &Batch::is_done); });
+  state_->batches.clear();
+}
+
+}  // namespace lockstep::io

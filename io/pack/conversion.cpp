@@ -1,0 +1,71 @@
+#include "io/pack/conversion.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "io/images/codec.h"
+
+namespace lockstep::io {
+namespace {
+
+constexpr int kJpegQuality = 95;
+
+}  // namespace
+
+Conversion::Conversion(SplitPtr split, Index resize)
+    : split_(std::move(split)), resize_(resize), form_(split_->info()) {
+  std::tie(form_.height, form_.width) = stored_size(form_.height, form_.width);
+  form_.encoded &= form_.varying() || form_.height * form_.width > kSmallImagePixels;
+  if (form_.pixel_type != DType::u8 && form_.height != split_->info().height) {
+    reject(
+        "--resize shrinks only images of bytes, and these are floats; leave it out, and give "
+        "--size when training");
+  }
+  // With --classes above the names' count, the rest go by their numbers.
+  while (!form_.class_names.empty() && std::ssize(form_.class_names) < form_.classes) {
+    form_.class_names.push_back(std::to_string(form_.class_names.size()));
+  }
+}
+
+std::pair<Index, Index> Conversion::stored_size(Index height, Index width) const {
+  const Index shorter = std::min(height, width);
+  if (resize_ == 0 || shorter <= resize_) return {height, width};
+  return {height * resize_ / shorter, width * resize_ / shorter};
+}
+
+void Conversion::add(Index sample, ShardWriter& shard) {
+  const SplitInfo& info = split_->info();
+  const std::int32_t label = split_->label(sample);
+  Image image;
+  if (info.encoded) {
+    image = decode_sample(*split_, sample, bytes_);
+    if (!info.varying() && (image.height != info.height || image.width != info.width)) {
+      reject("{} is not of the size that it had a moment ago; pack again", split_->place(sample));
+    }
+  } else {
+    bytes_.resize(info.image_bytes());
+    split_->read_pixels(sample, bytes_);
+    if (form_.height == info.height) {
+      shard.moments().add(bytes_, info.pixel_type, info.channels);
+      return shard.add(bytes_, label, {});
+    }
+    image = Image(info.height, info.width, info.channels);
+    std::memcpy(image.pixels.data(), bytes_.data(), bytes_.size());
+  }
+
+  const auto [height, width] = stored_size(image.height, image.width);
+  const bool shrinks = height != image.height;
+  if (shrinks) image = resize(image, height, width);
+  std::string encoded;
+  Bytes stored = bytes_;  // an image that keeps its size keeps its very bytes
+  if (!form_.encoded) {
+    stored = std::as_bytes(std::span(image.pixels));
+  } else if (shrinks) {
+    encoded = read_header(bytes_).is_jpeg ? encode_jpeg(image, kJpegQuality) : encode_png(image);
+    stored = bytes_of(encoded);
+  }
+  shard.moments().add(image);
+  shard.add(stored, label, info.encoded ? split_->source(sample) : std::string());
+}
+
+}  // namespace lockstep::io

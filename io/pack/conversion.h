@@ -1,0 +1,28 @@
+#pragma once
+
+#include "io/data/data_set.h"
+#include "io/pack/shard_writer.h"
+
+namespace lockstep::io {
+
+// How one split's samples are turned into what its shards store.
+class Conversion {
+ public:
+  Conversion(SplitPtr split, Index resize);
+
+  const Split& source() const { return *split_; }
+  const SplitInfo& form() const { return form_; }
+
+  // Throws before anything is added if the sample is bad.
+  void add(Index sample, ShardWriter& shard);
+
+ private:
+  std::pair<Index, Index> stored_size(Index height, Index width) const;
+
+  SplitPtr split_;
+  Index resize_;
+  SplitInfo form_;
+  std::vector<std::byte> bytes_;
+};
+
+}  // namespace lockstep::io

@@ -1,0 +1,136 @@
+// HDF5 files that `pack` did not write: a user's shards, or anybody's arrays.
+
+#include <algorithm>
+
+#include "io/data/agreement.h"
+#include "io/limits.h"
+#include "io/sources/hdf5_images.h"
+#include "io/sources/sources.h"
+#include "io/text.h"
+#include "kernels/base/error.h"
+
+namespace lockstep::io {
+namespace fs = std::filesystem;
+namespace {
+
+void read_text_labels(const std::vector<std::string>& texts, const DataOptions& options, Part& part,
+                      DataSet& notes) {
+  std::vector<std::string>& names = part.info.class_names;
+  const auto is_number = [](const std::string& text) { return number_in<Index>(text).has_value(); };
+  if (std::ranges::all_of(texts, is_number) && std::ranges::none_of(names, is_number)) {
+    add_note(notes, "the labels are numbers in strings");
+    for (const std::string& text : texts) {
+      const auto stored = static_cast<double>(*number_in<Index>(text));
+      part.labels.push_back(checked_label(stored, options, part, std::ssize(part.labels)));
+    }
+    return;
+  }
+  if (names.empty()) {
+    add_note(notes, "the labels are strings, numbered in sorted order");
+    part.names_are_labels = true;
+    names = texts;
+    std::ranges::sort(names);
+    names.erase(std::unique(names.begin(), names.end()), names.end());
+  }
+  part.labels = numbers_among(names, texts);
+  for (Index row = 0; row < std::ssize(texts); ++row) {
+    if (part.labels[row] >= 0 && !texts[row].empty()) continue;
+    reject("{}: the label '{}' is empty or not among the class names ({})",
+           place_of_row(part.file, row), texts[row], listed(names));
+  }
+}
+
+std::int32_t hot_column(std::span<const double> values, const Part& part, Index row) {
+  if (std::ranges::count(values, 1.0) != 1 ||
+      std::ranges::count(values, 0.0) != std::ssize(values) - 1) {
+    reject(
+        "{}: the {} values of the label are not one-hot; name one class for each image with "
+        "--labels",
+        place_of_row(part.file, row), values.size());
+  }
+  return static_cast<std::int32_t>(std::ranges::find(values, 1.0) - values.begin());
+}
+
+void read_labels(const h5::Reader& file, const h5::Dataset& labels, const DataOptions& options,
+                 Part& part, DataSet& notes) {
+  if (labels.element == h5::Element::text) {
+    return read_text_labels(file.texts(labels), options, part, notes);
+  }
+  const Index width = labels.row_elements();
+  const bool is_one_hot = labels.rows() == part.info.size && width != 1;
+  if (is_one_hot && (width == 0 || width > kMaxClasses)) {
+    reject("{}: {} cannot be labels; name others with --labels", part.file.string(),
+           labels.description());
+  }
+  if (is_one_hot) add_note(notes, "the labels are one-hot");
+  if (is_one_hot) part.info.classes = width;
+  const Index piece_rows = (Index{1} << 16) / width + 1;
+  std::vector<double> values;
+  for (Index first = 0; first < labels.rows(); first += piece_rows) {
+    const Range rows{first, std::min(piece_rows, labels.rows() - first)};
+    values.resize(rows.count * width);
+    file.read(labels, rows, h5::Number::f64, values.data());
+    for (std::size_t at = 0; at < values.size(); at += is_one_hot ? width : 1) {
+      const Index row = std::ssize(part.labels);
+      part.labels.push_back(is_one_hot ? hot_column(std::span(values).subspan(at, width), part, row)
+                                       : checked_label(values[at], options, part, row));
+    }
+  }
+}
+
+Part part_of(const h5::Reader& file, const Hdf5Choice& choice, const DataOptions& options,
+             DataSet& notes) {
+  Part part{.file = file.path(),
+            .info = {.size = choice.images.rows(),
+                     .labelled = choice.labels.has_value(),
+                     .class_names = choice.class_names}};
+  if (part.info.size == 0) return part;
+  if (part.info.size > kMaxSamplesInFile) {
+    reject("{}: {} has over {} images, which is the limit for one file", part.file.string(),
+           choice.images.description(), kMaxSamplesInFile);
+  }
+  if (choice.images.element == h5::Element::blob) {
+    attach_image_files(file, choice.images, part);
+  } else {
+    find_layout(choice, options, part, notes);
+    attach_pixels(file, choice.images, part, notes);
+  }
+  if (choice.labels) read_labels(file, *choice.labels, options, part, notes);
+  return part;
+}
+
+// "extra-00001.h5" is of the split "extra" if it lies beside files of `train` or `val`.
+std::string split_of_file(const fs::path& file, bool others_are_named) {
+  const std::string stem = file.stem();
+  if (std::string named = split_named_in(stem); !named.empty()) return named;
+  if (!others_are_named) return "train";
+  return has_shard_name(file) ? stem.substr(0, stem.rfind('-')) : stem;
+}
+
+}  // namespace
+
+DataSet open_plain_hdf5(const Paths& files, const DataOptions& options) {
+  Paths ordered = files;
+  std::ranges::sort(ordered, in_natural_order);
+  const bool any_is_named = std::ranges::any_of(
+      files, [](const fs::path& file) { return !split_named_in(file.stem().string()).empty(); });
+  DataSet data{.description = has_shard_name(files[0]) ? "HDF5 shards" : "HDF5 arrays"};
+  std::map<std::string, std::vector<Part>> parts;
+  for (const fs::path& path : ordered) {
+    const h5::Reader file(path);
+    const std::vector<Hdf5Choice> choices = choose_datasets(file, options, data);
+    for (const Hdf5Choice& choice : choices) {
+      std::string split = choice.split;
+      // `images` beside `test_images` are the training set, whatever the file is called.
+      if (split.empty()) split = choices.size() > 1 ? "train" : split_of_file(path, any_is_named);
+      if (choice.split.empty() && std::ranges::count(choices, "train", &Hdf5Choice::split) > 0) {
+        split = "other";
+      }
+      parts[split].push_back(part_of(file, choice, options, data));
+    }
+  }
+  add_splits(data, std::move(parts));
+  return data;
+}
+
+}  // namespace lockstep::io

@@ -1,0 +1,236 @@
+#include "io/sources/hdf5_choice.h"
+
+#include <algorithm>
+#include <map>
+
+#include "io/sources/sources.h"
+#include "io/text.h"
+#include "kernels/base/error.h"
+
+namespace lockstep::io {
+namespace {
+
+using h5::Dataset;
+using h5::Element;
+using Datasets = std::vector<Dataset>;
+
+constexpr std::string_view kImageWords =
+    "image images img imgs x data pixels input inputs features pictures photos";
+constexpr std::string_view kLabelWords = "label labels y target targets class classes category";
+constexpr std::string_view kOtherWords = "id ids idx index indices weight weights mean std";
+constexpr std::string_view kNameWords = "name names list";
+
+// The words that tell a dataset's role: those of its own name, without the split's.
+std::vector<std::string> role_words(const std::string& path) {
+  std::vector<std::string> words = words_of(path.substr(path.rfind('/') + 1));
+  std::erase_if(words, [](auto& word) { return word == "set" || !split_named_in(word).empty(); });
+  const std::size_t slash = path.rfind('/');
+  return words.empty() && slash != std::string::npos ? role_words(path.substr(0, slash)) : words;
+}
+
+bool mentions(const Dataset& dataset, std::string_view vocabulary) {
+  const std::vector<std::string> known = pieces_of(vocabulary, " ");
+  const std::vector<std::string> words = role_words(dataset.name);
+  return std::ranges::find_first_of(words, known) != words.end();
+}
+
+template <class Test>
+Datasets those(const Datasets& datasets, Test test) {
+  Datasets kept;
+  for (const Dataset& dataset : datasets) {
+    if (test(dataset)) kept.push_back(dataset);
+  }
+  return kept;
+}
+
+// Narrows the candidates, unless that would leave none.
+template <class Test>
+void prefer(Datasets& candidates, Test test) {
+  if (Datasets kept = those(candidates, test); !kept.empty()) candidates = std::move(kept);
+}
+
+std::string described(const Datasets& datasets) {
+  std::vector<std::string> texts;
+  texts.reserve(datasets.size());
+  for (const Dataset& dataset : datasets) texts.push_back(dataset.description());
+  return listed(texts);
+}
+
+bool may_be_images(const Dataset& dataset) {
+  if (dataset.element == Element::blob) return dataset.rank() == 1;
+  return dataset.is_numeric() && dataset.rank() >= 2 && dataset.rank() <= 4 &&
+         dataset.row_elements() > (dataset.rank() == 2 ? 1 : 0);
+}
+
+// N, N x 1 (x 1 x 1), 1 x N, or one-hot rows.
+bool may_label(const Dataset& labels, const Dataset& images) {
+  if (labels.name == images.name || labels.rank() == 0) return false;
+  if (!labels.is_numeric() && labels.element != Element::text) return false;
+  if (labels.rank() == 2 && labels.rows() == 1 && labels.extents[1] == images.rows()) return true;
+  return labels.rows() == images.rows() &&
+         (labels.row_elements() == 1 || (labels.rank() == 2 && labels.is_numeric()));
+}
+
+bool names_classes(const Dataset& dataset) {
+  if (dataset.element != Element::text) return false;
+  return mentions(dataset, "classes categories classnames") ||
+         (mentions(dataset, kLabelWords) && mentions(dataset, kNameWords));
+}
+
+std::vector<std::string> class_names_in(const h5::Reader& file, const Datasets& all,
+                                        const Dataset& labels, DataSet& notes) {
+  const std::string group = "/" + labels.name.substr(0, labels.name.rfind('/') + 1);
+  for (const std::string& object : {labels.name, group, std::string("/")}) {
+    for (const char* name : {"class_names", "classes", "label_names", "target_names"}) {
+      std::optional<std::vector<std::string>> names = file.attribute_texts(object, name);
+      if (!names) continue;
+      // People also store the list as one string, with commas or as JSON.
+      return names->size() == 1 ? pieces_of(names->front(), ",[]\"\n") : *names;
+    }
+  }
+  Datasets lists = those(all, [&](auto& d) { return names_classes(d) && d.name != labels.name; });
+  const std::string split = split_named_in(labels.name);
+  prefer(lists, [&](auto& d) { return split_named_in(d.name) == split; });
+  // Such as fine_label_names for fine_labels.
+  const std::vector<std::string> words = role_words(labels.name);
+  prefer(lists, [&](auto& d) { return !words.empty() && mentions(d, words[0]); });
+  if (lists.size() > 1) add_note(notes, "class names are left out, as several lists might be them");
+  if (lists.size() != 1) return {};
+  std::vector<std::string> names = file.texts(lists[0]);
+  std::vector<std::string> sorted = names;
+  std::ranges::sort(sorted);
+  // A name for each sample is not a list of the classes.
+  if (lists[0].rows() == labels.rows() && std::ranges::adjacent_find(sorted) != sorted.end()) {
+    return {};
+  }
+  add_note(notes, fmt::format("class names are read from '{}'", lists[0].name));
+  return names;
+}
+
+class Chooser {
+ public:
+  Chooser(const h5::Reader& file, const DataOptions& options, DataSet& notes)
+      : file_(file), options_(options), notes_(notes), all_(file.datasets()) {}
+
+  std::vector<Hdf5Choice> choose() {
+    std::map<std::string, Datasets> by_split;
+    for (const Dataset& images : image_candidates()) {
+      by_split[split_named_in(images.name)].push_back(images);
+    }
+    std::vector<Hdf5Choice> choices;
+    std::string without_labels;
+    for (auto& [split, candidates] : by_split) {
+      prefer(candidates, [&](auto& d) { return d.rank() != 2; });
+      prefer(candidates, [&](auto& d) { return !label_candidates(d).empty(); });
+      const bool has_labels = !label_candidates(candidates[0]).empty();
+      // Such as a mean image beside the splits, or a contest's test set.
+      if (!has_labels && (!options_.labels_optional || (split.empty() && by_split.size() > 1))) {
+        without_labels = candidates[0].description();
+        add_note(notes_, fmt::format("'{}' has no labels and is left out", candidates[0].name));
+        if (has_labels_of_other_length(split)) refuse_labels(without_labels);
+        continue;
+      }
+      Hdf5Choice choice{split, the_one(candidates, kImageWords, "images")};
+      if (has_labels) {
+        choice.labels = the_one(label_candidates(choice.images), kLabelWords, "labels");
+        choice.class_names = class_names_in(file_, all_, *choice.labels, notes_);
+      }
+      choices.push_back(std::move(choice));
+    }
+    if (choices.empty()) refuse_labels(without_labels);
+    return choices;
+  }
+
+ private:
+  // An option names one dataset, or one in each split: `--images x` or `x_train` finds `x_test`.
+  Datasets named(const std::string& name, const char* option) const {
+    const std::string path = name.substr(name.starts_with('/') ? 1 : 0);
+    Datasets found = those(all_, [&](auto& d) { return d.name == path; });
+    if (found.empty()) found = those(all_, [&](auto& d) { return d.name.ends_with("/" + path); });
+    if (found.empty()) {
+      found = those(all_, [&](auto& d) { return role_words(d.name) == role_words(path); });
+    }
+    if (found.empty()) {
+      reject("{} has no dataset '{}'; give {} one of: {}", file_.path().string(), name, option,
+             described(all_));
+    }
+    return found;
+  }
+
+  Datasets image_candidates() const {
+    const bool is_named = !options_.images.empty();
+    Datasets found = those(is_named ? named(options_.images, "--images") : all_, may_be_images);
+    if (!is_named) {
+      const Datasets labels =
+          options_.labels.empty() ? Datasets() : named(options_.labels, "--labels");
+      std::erase_if(found, [&](const Dataset& d) {
+        return (d.rank() == 2 && mentions(d, kLabelWords)) ||
+               std::ranges::count(labels, d.name, &Dataset::name) > 0;
+      });
+    }
+    if (found.empty()) {
+      reject(
+          "{} has no images{}: they are N x H x W x C, N x C x H x W, N x H x W or N flat rows, "
+          "named with --images; it has {}",
+          file_.path().string(), is_named ? " in '" + options_.images + "'" : "", described(all_));
+    }
+    return found;
+  }
+
+  Datasets label_candidates(const Dataset& images) const {
+    const bool is_named = !options_.labels.empty();
+    const Datasets pool = is_named ? named(options_.labels, "--labels") : all_;
+    const bool is_given = is_named && pool.size() == 1 && !options_.images.empty();
+    return those(pool, [&](const Dataset& d) {
+      if (!may_label(d, images)) return false;
+      if (!is_given && split_named_in(d.name) != split_named_in(images.name)) return false;
+      if (is_named || mentions(d, kLabelWords)) return true;
+      return d.is_numeric() && !mentions(d, kOtherWords) && !mentions(d, kImageWords);
+    });
+  }
+
+  bool has_labels_of_other_length(const std::string& split) const {
+    return !split.empty() && std::ranges::any_of(all_, [&](const Dataset& d) {
+      return split_named_in(d.name) == split && mentions(d, kLabelWords) && !names_classes(d);
+    });
+  }
+
+  [[noreturn]] void refuse_labels(const std::string& images) const {
+    reject(
+        "{} has no labels for {}: there must be one for each image, named with --labels; it has "
+        "{}",
+        file_.path().string(), images, described(all_));
+  }
+
+  Dataset the_one(const Datasets& candidates, std::string_view usual, const char* role) const {
+    Datasets best = candidates;
+    prefer(best, [&](auto& d) { return mentions(d, usual) && !names_classes(d); });
+    prefer(best, [&](auto& d) { return mentions(d, usual) && role_words(d.name).size() == 1; });
+    if (best.size() > 1) {
+      reject("{} has several datasets that could be the {}: {}; choose one with --{}",
+             file_.path().string(), role, described(best), role);
+    }
+    if (best[0].name != role) {
+      const Datasets others = those(candidates, [&](auto& d) { return d.name != best[0].name; });
+      const std::string rest =
+          others.empty() ? ""
+                         : fmt::format("; --{} could choose '{}' instead", role, others[0].name);
+      add_note(notes_, fmt::format("{} are read from '{}'{}", role, best[0].name, rest));
+    }
+    return best[0];
+  }
+
+  const h5::Reader& file_;
+  const DataOptions& options_;
+  DataSet& notes_;
+  Datasets all_;
+};
+
+}  // namespace
+
+std::vector<Hdf5Choice> choose_datasets(const h5::Reader& file, const DataOptions& options,
+                                        DataSet& notes) {
+  return Chooser(file, options, notes).choose();
+}
+
+}  // namespace lockstep::io

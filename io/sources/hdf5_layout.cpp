@@ -1,0 +1,118 @@
+#include <cmath>
+
+#include "io/limits.h"
+#include "io/sources/hdf5_images.h"
+#include "io/sources/sources.h"
+#include "io/text.h"
+#include "kernels/base/error.h"
+
+namespace lockstep::io {
+namespace {
+
+constexpr Index kMostUsualChannels = 4;
+
+struct Layout {
+  Index height = 0;
+  Index width = 0;
+  Index channels = 1;
+  bool channels_first = false;
+};
+
+using Extents = std::vector<Index>;
+
+Layout channels_last(const Extents& row) { return {row[0], row[1], row[2]}; }
+Layout channels_first(const Extents& row) { return {row[1], row[2], row[0], true}; }
+
+Extents parse_shape(const std::string& text) {
+  Extents shape;
+  for (const std::string& piece : pieces_of(lower_case(text), "x,* ")) {
+    const Index extent = number_in<Index>(piece).value_or(0);
+    shape.push_back(extent > 0 && extent <= (1 << 20) ? extent : 0);
+  }
+  if (shape.size() == 2) shape.push_back(1);
+  if (shape.size() != 3 || shape[0] * shape[1] * shape[2] == 0) {
+    reject("--shape {} is not HxWxC, as in 28x28x1", text);
+  }
+  return shape;
+}
+
+std::optional<Layout> given_layout(const Extents& row, Index values, const Extents& shape) {
+  if (shape[0] * shape[1] * shape[2] != values) return std::nullopt;
+  // Flat rows do not show where the channels are, so the shape may put them first: 3x32x32.
+  const bool is_planar = shape[0] <= kMostUsualChannels && shape[2] > kMostUsualChannels;
+  const Layout layout = is_planar ? channels_first(shape) : channels_last(shape);
+  if (row.size() == 1 || row == shape) return layout;
+  const auto [height, width, channels, first] = layout;
+  if (row == Extents{height, width, channels} || row == Extents{height * width, channels}) {
+    return Layout{height, width, channels};
+  }
+  if (row == Extents{channels, height, width} || row == Extents{channels, height * width}) {
+    return Layout{height, width, channels, true};
+  }
+  if (row == Extents{height, width}) return layout;
+  return std::nullopt;
+}
+
+std::optional<Layout> detected_layout(const Extents& row, const Hdf5Choice& choice) {
+  const bool is_shard = choice.images.name == "images";  // which is channels last by definition
+  if (row.size() == 1) {
+    const Index side = std::llround(std::sqrt(static_cast<double>(row[0])));
+    return side * side == row[0] ? std::optional(Layout{side, side}) : std::nullopt;
+  }
+  if (row.size() == 2) {
+    const bool may_be_flat =
+        std::min(row[0], row[1]) <= kMostUsualChannels && std::max(row[0], row[1]) >= 64;
+    return may_be_flat ? std::nullopt : std::optional(Layout{row[0], row[1]});
+  }
+  const bool fits_first = row[0] <= kMostUsualChannels;
+  const bool fits_last = row[2] <= kMostUsualChannels;
+  if (is_shard && row[0] == row[1]) return channels_last(row);
+  if (fits_first != fits_last) return fits_first ? channels_first(row) : channels_last(row);
+  const bool square_first = row[1] == row[2];
+  const bool square_last = row[0] == row[1];
+  if (square_first != square_last && !(is_shard && fits_last)) {
+    return square_first ? channels_first(row) : channels_last(row);
+  }
+  if (is_shard) return channels_last(row);
+  const bool is_caffe =
+      choice.images.name == "data" && choice.labels && choice.labels->name.starts_with("label");
+  return is_caffe ? std::optional(channels_first(row)) : std::nullopt;
+}
+
+}  // namespace
+
+void find_layout(const Hdf5Choice& choice, const DataOptions& options, Part& part, DataSet& notes) {
+  const h5::Dataset& images = choice.images;
+  const Extents row(images.extents.begin() + 1, images.extents.end());
+  if (images.row_elements() > kMaxArrayImageValues) {
+    reject("{}: each image of {} has over {} values, which is the limit", part.file.string(),
+           images.description(), kMaxArrayImageValues);
+  }
+  const bool is_given = !options.shape.empty();
+  const std::optional<Layout> layout =
+      is_given ? given_layout(row, images.row_elements(), parse_shape(options.shape))
+               : detected_layout(row, choice);
+  if (!layout && is_given) {
+    reject("{}: --shape {} does not fit the rows of {}", part.file.string(), options.shape,
+           images.description());
+  }
+  if (!layout) {
+    reject("{}: the shape of the images in {} is not clear; give it with --shape HxWxC{}",
+           part.file.string(), images.description(),
+           row.size() == 1 ? " (or CxHxW, if each row holds one channel after another)" : "");
+  }
+  part.info.height = layout->height;
+  part.info.width = layout->width;
+  part.info.channels = layout->channels;
+  part.channels_first = layout->channels_first && layout->channels > 1;
+  if (row.size() == 3 && !layout->channels_first && layout->channels <= kMostUsualChannels) return;
+  add_note(notes, fmt::format("rows of {} are read as {}x{} images with {}{}", extents_text(row),
+                              layout->height, layout->width,
+                              layout->channels == 1
+                                  ? "one channel"
+                                  : fmt::format("{} channels {}", layout->channels,
+                                                layout->channels_first ? "first" : "last"),
+                              is_given || row.size() == 2 ? "" : "; --shape can say otherwise"));
+}
+
+}  // namespace lockstep::io

@@ -1,0 +1,213 @@
+#include "io/sources/parts.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+
+#include "io/data/agreement.h"
+#include "io/files/file.h"
+#include "io/limits.h"
+#include "io/sources/sources.h"
+#include "kernels/base/error.h"
+
+namespace lockstep::io {
+namespace {
+
+template <std::size_t kBytes>
+void interleave(const std::byte* planes, Index channels, Index area, std::byte* pixels) {
+  for (Index c = 0; c < channels; ++c) {
+    for (Index i = 0; i < area; ++i) {
+      std::memcpy(pixels + (i * channels + c) * kBytes, planes + (c * area + i) * kBytes, kBytes);
+    }
+  }
+}
+
+bool all_finite(std::span<const std::byte> pixels) {
+  bool finite = true;
+  for (std::size_t at = 0; at < pixels.size(); at += sizeof(float)) {
+    float value = 0;
+    std::memcpy(&value, &pixels[at], sizeof value);
+    finite &= std::isfinite(value);
+  }
+  return finite;
+}
+
+class JoinedSplit final : public Split {
+ public:
+  JoinedSplit(SplitInfo info, std::vector<Part> parts)
+      : Split(std::move(info)), parts_(std::move(parts)) {
+    for (const Part& part : parts_) runs_.add(part.info.size);
+  }
+
+  std::int32_t label(Index sample) const override {
+    const auto [part, row] = runs_.locate(sample);
+    return info().labelled ? parts_[part].labels[row] : 0;
+  }
+
+  std::string source(Index sample) const override {
+    const auto [part, row] = runs_.locate(sample);
+    return source_of_row(parts_[part].file, row);
+  }
+
+  std::string place(Index sample) const override {
+    const auto [part, row] = runs_.locate(sample);
+    return place_of_row(parts_[part].file, row);
+  }
+
+  void read_pixels(Index sample, std::span<std::byte> pixels) const override {
+    const auto [part, row] = runs_.locate(sample);
+    const bool is_float = info().pixel_type == DType::f32;
+    if (parts_[part].channels_first) {
+      thread_local std::vector<std::byte> planes;
+      planes.resize(pixels.size());
+      parts_[part].read_row(row, planes);
+      const auto transpose = is_float ? interleave<sizeof(float)> : interleave<1>;
+      transpose(planes.data(), info().channels, info().height * info().width, pixels.data());
+    } else {
+      parts_[part].read_row(row, pixels);
+    }
+    if (is_float && !all_finite(pixels)) {
+      reject("{}: the image holds NaN or infinity; mend or remove it", place(sample));
+    }
+  }
+
+  void read_encoded(Index sample, std::vector<std::byte>& file) const override {
+    const auto [part, row] = runs_.locate(sample);
+    parts_[part].read_encoded(row, file);
+  }
+
+ private:
+  std::vector<Part> parts_;
+  RunFinder runs_;
+};
+
+// The first file's names, then those that later files add. Renumbers the labels to follow them.
+std::vector<std::string> merge_class_names(std::vector<Part>& parts) {
+  std::vector<std::string> names;
+  for (const Part& part : parts) {
+    const std::vector<std::int32_t> numbers = numbers_among(names, part.info.class_names);
+    for (std::size_t i = 0; i < numbers.size(); ++i) {
+      if (numbers[i] < 0) names.push_back(part.info.class_names[i]);
+    }
+  }
+  if (std::ranges::all_of(parts, &Part::names_are_labels)) std::ranges::sort(names);
+  for (Part& part : parts) {
+    const std::vector<std::int32_t> numbers = numbers_among(names, part.info.class_names);
+    const Index classes = std::ssize(numbers.empty() ? names : part.info.class_names);
+    for (Index row = 0; classes > 0 && row < std::ssize(part.labels); ++row) {
+      std::int32_t& label = part.labels[row];
+      if (label >= classes) {
+        reject(
+            "{}: the label {} is out of range for the {} class names (0 to {}); mend the data, "
+            "or give --label-base 1 if its labels count from 1",
+            place_of_row(part.file, row), label, classes, classes - 1);
+      }
+      if (!numbers.empty()) label = numbers[label];
+    }
+    part.info.class_names = {};
+  }
+  return names;
+}
+
+SplitInfo joined_info(const std::string& name, std::vector<Part>& parts) {
+  SplitInfo info = parts[0].info;
+  info.name = name;
+  info.size = 0;
+  info.class_names = merge_class_names(parts);
+  info.classes = std::ssize(info.class_names);
+  for (const Part& part : parts) {
+    if (info.encoded && part.info.encoded) {
+      if (part.info.height != info.height || part.info.width != info.width) {
+        info.height = info.width = 0;
+      }
+      info.channels = std::max(info.channels, part.info.channels);
+    } else if (part.info.shape_text() != info.shape_text()) {
+      reject("{} holds images of {}, but {} of {}; the files of a split must agree",
+             part.file.string(), part.info.shape_text(), parts[0].file.string(), info.shape_text());
+    }
+    info.size += part.info.size;
+    info.labelled &= part.info.labelled;
+    if (info.class_names.empty()) info.classes = std::max(info.classes, part.info.classes);
+    for (const Index label : part.labels) info.classes = std::max(info.classes, label + 1);
+  }
+  if (!info.labelled) info.class_names.clear();
+  if (!info.labelled) info.classes = 1;
+  return info;
+}
+
+// Labels are never shifted on a guess, but the signs of a shift or of a stray label are reported.
+std::string doubt_about_labels(const std::map<std::string, std::vector<Part>>& splits) {
+  std::vector<bool> occurs;
+  std::string largest;
+  for (const auto& [name, parts] : splits) {
+    for (const Part& part : parts) {
+      if (!part.info.class_names.empty()) return {};
+      for (Index row = 0; row < std::ssize(part.labels); ++row) {
+        if (part.labels[row] >= std::ssize(occurs)) {
+          occurs.resize(part.labels[row] + 1);
+          largest = place_of_row(part.file, row);
+        }
+        occurs[part.labels[row]] = true;
+      }
+    }
+  }
+  const Index unused = std::count(occurs.begin(), occurs.end(), false);
+  if (2 * unused > std::ssize(occurs)) {
+    return fmt::format(
+        "the largest label is {} ({}), but {} smaller ones never occur; give "
+        "--classes to have stray labels refused",
+        occurs.size() - 1, largest, unused);
+  }
+  if (occurs.empty() || occurs[0]) return {};
+  return "no sample has the label 0; if the labels count from 1, give --label-base 1";
+}
+
+}  // namespace
+
+ReadRow rows_in_file(const std::filesystem::path& file, Index offset, Index stride) {
+  return [pooled = std::make_shared<PooledFile>(file), offset, stride](Index row, auto pixels) {
+    pooled->read_at(offset + row * stride, pixels);
+  };
+}
+
+std::int32_t checked_label(double stored, const DataOptions& options, const Part& part, Index row) {
+  const Index base = options.label_base.value_or(0);
+  if (stored != std::floor(stored)) {
+    reject("{}: the label {} is not a whole number; name the class labels with --labels",
+           place_of_row(part.file, row), stored);
+  }
+  const double label = stored - static_cast<double>(base);
+  if (label < 0 || label >= kMaxClasses) {
+    reject(
+        "{}: the label {} is out of range, as labels count from {} and there are at most {} "
+        "classes; mend the data, or check --label-base",
+        place_of_row(part.file, row), stored, base, kMaxClasses);
+  }
+  return static_cast<std::int32_t>(label);
+}
+
+std::string place_of_row(const std::filesystem::path& file, Index row) {
+  return fmt::format("{}, row {}", file.string(), row);
+}
+
+std::string source_of_row(const std::filesystem::path& file, Index row) {
+  return fmt::format("{}:{}", file.filename().string(), row);
+}
+
+std::pair<std::size_t, Index> RunFinder::locate(Index sample) const {
+  if (sample < 0 || sample >= total()) fail("there is no sample {} among {}", sample, total());
+  const auto start = std::ranges::upper_bound(starts_, sample) - 1;
+  return {start - starts_.begin(), sample - *start};
+}
+
+void add_splits(DataSet& data, std::map<std::string, std::vector<Part>> parts) {
+  add_note(data, doubt_about_labels(parts));
+  for (auto& [name, of_split] : parts) {
+    std::erase_if(of_split, [](const Part& part) { return part.info.size == 0; });
+    if (of_split.empty()) continue;
+    SplitInfo info = joined_info(name, of_split);
+    data.splits.push_back(std::make_shared<JoinedSplit>(std::move(info), std::move(of_split)));
+  }
+}
+
+}  // namespace lockstep::io

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <map>
+
+#include "io/data/data_set.h"
+
+namespace lockstep::io {
+
+using ReadRow = std::function<void(Index row, std::span<std::byte> pixels)>;
+
+// The samples of one split that one file holds.
+struct Part {
+  std::filesystem::path file;
+  SplitInfo info;  // its size, the form of its images, and any class names
+  bool channels_first = false;
+  bool names_are_labels = false;  // the names are only those that occur, so other parts add more
+  std::vector<std::int32_t> labels;
+  ReadRow read_row;
+  std::function<void(Index row, std::vector<std::byte>& file)> read_encoded;
+};
+
+// Reads rows that lie `stride` bytes apart.
+ReadRow rows_in_file(const std::filesystem::path& file, Index offset, Index stride);
+
+// The class that a stored label stands for; refuses one that is not a whole number in range.
+std::int32_t checked_label(double stored, const DataOptions& options, const Part& part, Index row);
+
+std::string place_of_row(const std::filesystem::path& file, Index row);   // for messages
+std::string source_of_row(const std::filesystem::path& file, Index row);  // for tables
+
+// Finds which of several runs of samples holds a sample.
+class RunFinder {
+ public:
+  void add(Index samples) { starts_.push_back(total() + samples); }
+  Index total() const { return starts_.back(); }
+  std::pair<std::size_t, Index> locate(Index sample) const;  // the run, and the row in it
+
+ private:
+  std::vector<Index> starts_{0};
+};
+
+// Joins each split's parts, in their order, and adds the splits to `data`.
+void add_splits(DataSet& data, std::map<std::string, std::vector<Part>> parts);
+
+}  // namespace lockstep::io

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+
+#include "io/data/data_set.h"
+
+// The kinds of data that users bring. An opener returns nothing if the files are not of its kind,
+// and refuses them if they are but something is wrong. Each split numbers its own classes.
+namespace lockstep::io {
+
+using Paths = std::vector<std::filesystem::path>;
+
+std::optional<DataSet> open_idx(const Paths& files, const DataOptions& options);
+std::optional<DataSet> open_cifar(const Paths& files, const DataOptions& options);
+std::optional<DataSet> open_class_folders(const std::filesystem::path& folder,
+                                          const DataOptions& options);
+DataSet open_lone_image(const std::filesystem::path& file, const DataOptions& options);
+DataSet open_plain_hdf5(const Paths& files, const DataOptions& options);
+
+// Without hidden entries, in the order of their names' bytes, as torchvision numbers classes.
+struct Listing {
+  Paths files;
+  Paths folders;
+};
+Listing list_folder(const std::filesystem::path& folder);
+
+bool has_hdf5_name(const std::filesystem::path& file);
+bool has_shard_name(const std::filesystem::path& file);  // train-00003.h5
+
+// The lower-case words of a name such as "X_train", "trainLabels" or "xtest".
+std::vector<std::string> words_of(std::string_view name);
+// "train", "val" or "test" if a word of the name means one of them; otherwise empty.
+std::string split_named_in(std::string_view name);
+
+void add_note(DataSet& data, const std::string& note);  // unless it is there already
+
+}  // namespace lockstep::io

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <charconv>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "kernels/base/portable.h"
+
+namespace lockstep::io {
+
+std::string lower_case(std::string_view text);
+std::string_view trimmed(std::string_view text);  // of no-break spaces too
+// The pieces between any of the separators, trimmed; empty ones are left out.
+std::vector<std::string> pieces_of(std::string_view text, std::string_view separators);
+// "a, b, c and 7 more"
+std::string listed(const std::vector<std::string>& items, std::size_t most = 12);
+std::string extents_text(const std::vector<Index>& extents);  // "10x28x28"
+// Puts "part-2" before "part-10".
+bool in_natural_order(const std::string& first, const std::string& second);
+
+// If all of the text is one.
+template <class Number>
+std::optional<Number> number_in(std::string_view text) {
+  Number value{};
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
+  if (error != std::errc() || end != text.end()) return std::nullopt;
+  return value;
+}
+
+}  // namespace lockstep::io
