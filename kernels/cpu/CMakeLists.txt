@@ -6,7 +6,8 @@ find_path(HWY_INCLUDE_DIR hwy/highway.h REQUIRED)
 find_library(HWY_LIBRARY hwy REQUIRED)
 
 add_library(lockstep_cpu STATIC
-  conv/choice.cpp conv/onednn.cpp
+  conv/choice.cpp conv/direct.cpp conv/matrix.cpp conv/onednn.cpp
+  conv/tiling.cpp conv/winograd.cpp conv/winograd_transforms.cpp conv/windows.cpp
   vector/arena.cpp vector/pointwise.cpp vector/pooling.cpp vector/statistics.cpp
   cpu_device.cpp ends.cpp host.cpp network_lane.cpp plan.cpp team.cpp)
 target_include_directories(lockstep_cpu SYSTEM PRIVATE ${DNNL_INCLUDE_DIR} ${HWY_INCLUDE_DIR})

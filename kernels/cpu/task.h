@@ -14,6 +14,13 @@ struct Task {
   std::function<void(std::byte* workspace)> run;
 };
 
+// For an object with `workspace_bytes()` and `run(workspace)`.
+template <class Plan>
+Task task_of(Plan plan) {
+  const Index bytes = plan.workspace_bytes();
+  return {bytes, [plan = std::move(plan)](std::byte* workspace) { plan.run(workspace); }};
+}
+
 // A place in a workspace.
 template <class T>
 struct Slot {

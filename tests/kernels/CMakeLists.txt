@@ -19,4 +19,7 @@ if(LOCKSTEP_CPU)
     COMMAND ${LOCKSTEP_MPIRUN} -np 4 $<TARGET_FILE:cpu_test> --gtest_filter=CpuRanks.*)
   # Tests run side by side, and threads that spin would take each other's cores.
   set_tests_properties(kernels.cpu PROPERTIES ENVIRONMENT OMP_WAIT_POLICY=passive)
+
+  add_executable(conv_benchmark conv_benchmark.cpp)
+  target_link_libraries(conv_benchmark PRIVATE lockstep_cpu)
 endif()

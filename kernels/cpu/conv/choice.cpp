@@ -4,7 +4,25 @@
 namespace lockstep::cpu {
 namespace {
 
-Task plan_convolution(const Convolution& op) { return plan_onednn(op); }
+// Whether the products that Winograd's method saves pay for its transforms.
+bool suits_winograd(const Convolution& op) {
+  const auto fits = [](const Slide& slide) {
+    return slide.size == 3 && slide.stride == 1 && slide.pad_before <= 2 && slide.pad_after <= 2;
+  };
+  const Shape& y = op.y.shape();
+  const Index tiles = y[0] * ceil_div(y[1], 4) * ceil_div(y[2], 4);
+  return fits(op.window.rows) && fits(op.window.columns) && op.x.shape()[3] >= 8 && y[3] >= 8 &&
+         tiles >= 4 && y.rows() >= 6 * tiles;
+}
+
+// By the shape alone, so that every rank and every run adds in the same order.
+Task plan_convolution(const Convolution& op) {
+  if (op.groups > 1) return plan_onednn(op);
+  if (op.pass == Pass::backward_filter) {
+    return suits_winograd(op) ? plan_winograd_filter_gradient(op) : plan_direct_filter_gradient(op);
+  }
+  return suits_winograd(op) ? plan_winograd(op) : plan_direct(op);
+}
 
 // A dense layer is a 1x1 convolution over one row of pixels.
 Task plan_dense(Pass pass, const Tensor& x, const Tensor& weights, const Tensor& y,

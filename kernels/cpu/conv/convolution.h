@@ -19,6 +19,14 @@ struct Convolution {
   bool accumulate = false;  // backward_data only
 };
 
+// For one group.
+Task plan_direct(const Convolution& op);
+Task plan_direct_filter_gradient(const Convolution& op);
+
+// For one group, a 3x3 window and a stride of 1.
+Task plan_winograd(const Convolution& op);
+Task plan_winograd_filter_gradient(const Convolution& op);
+
 // Takes any convolution.
 Task plan_onednn(const Convolution& op);
 std::string onednn_version();

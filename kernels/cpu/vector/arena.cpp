@@ -167,10 +167,10 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace lockstep::cpu {
 
-LOCKSTEP_DISPATCH(plan, Convert, plan_convert)
-LOCKSTEP_DISPATCH(plan, TreeSum, plan_tree_sum)
-LOCKSTEP_DISPATCH(plan, ChunkSquares, plan_squares)
-LOCKSTEP_DISPATCH(plan, Update, plan_update)
+LOCKSTEP_DISPATCH(Task, plan, Convert, plan_convert)
+LOCKSTEP_DISPATCH(Task, plan, TreeSum, plan_tree_sum)
+LOCKSTEP_DISPATCH(Task, plan, ChunkSquares, plan_squares)
+LOCKSTEP_DISPATCH(Task, plan, Update, plan_update)
 
 HWY_EXPORT(target_name);
 std::string highway_version() {

@@ -17,10 +17,13 @@
 // Goes after the parameters of a lambda that handles vectors.
 #define LOCKSTEP_INLINED HWY_ATTR __attribute__((always_inline))
 
-// Defines `Task NAME(const REQUEST&)` as the best version of FUNCTION for this processor.
-#define LOCKSTEP_DISPATCH(NAME, REQUEST, FUNCTION) \
-  HWY_EXPORT(FUNCTION);                            \
-  Task NAME(const REQUEST& op) { return HWY_DYNAMIC_DISPATCH(FUNCTION)(op); }
+// Goes before a loop over an array of vectors, which can only live in registers if it is unrolled.
+#define LOCKSTEP_UNROLLED _Pragma("GCC unroll 16")
+
+// Defines NAME as the best version of FUNCTION for this processor.
+#define LOCKSTEP_DISPATCH(RESULT, NAME, REQUEST, FUNCTION) \
+  HWY_EXPORT(FUNCTION);                                    \
+  RESULT NAME(const REQUEST& request) { return HWY_DYNAMIC_DISPATCH(FUNCTION)(request); }
 
 HWY_BEFORE_NAMESPACE();
 namespace lockstep::cpu::HWY_NAMESPACE {

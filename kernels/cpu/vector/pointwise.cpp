@@ -142,11 +142,11 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace lockstep::cpu {
 
-LOCKSTEP_DISPATCH(plan, Affine, plan_affine)
-LOCKSTEP_DISPATCH(plan, AffineBackward, plan_affine_backward)
-LOCKSTEP_DISPATCH(plan, ShiftChannels, plan_shift)
-LOCKSTEP_DISPATCH(plan, Dropout, plan_dropout)
-LOCKSTEP_DISPATCH(plan, Add, plan_add)
+LOCKSTEP_DISPATCH(Task, plan, Affine, plan_affine)
+LOCKSTEP_DISPATCH(Task, plan, AffineBackward, plan_affine_backward)
+LOCKSTEP_DISPATCH(Task, plan, ShiftChannels, plan_shift)
+LOCKSTEP_DISPATCH(Task, plan, Dropout, plan_dropout)
+LOCKSTEP_DISPATCH(Task, plan, Add, plan_add)
 
 }  // namespace lockstep::cpu
 #endif

@@ -165,10 +165,10 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace lockstep::cpu {
 
-LOCKSTEP_DISPATCH(plan, MaxPool, plan_max)
-LOCKSTEP_DISPATCH(plan, MaxPoolBackward, plan_max_backward)
-LOCKSTEP_DISPATCH(plan, AveragePool, plan_average)
-LOCKSTEP_DISPATCH(plan, AveragePoolBackward, plan_average_backward)
+LOCKSTEP_DISPATCH(Task, plan, MaxPool, plan_max)
+LOCKSTEP_DISPATCH(Task, plan, MaxPoolBackward, plan_max_backward)
+LOCKSTEP_DISPATCH(Task, plan, AveragePool, plan_average)
+LOCKSTEP_DISPATCH(Task, plan, AveragePoolBackward, plan_average_backward)
 
 }  // namespace lockstep::cpu
 #endif

@@ -134,8 +134,8 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace lockstep::cpu {
 
-LOCKSTEP_DISPATCH(plan, Moments, plan_moments)
-LOCKSTEP_DISPATCH(plan, ChannelSums, plan_channel_sums)
+LOCKSTEP_DISPATCH(Task, plan, Moments, plan_moments)
+LOCKSTEP_DISPATCH(Task, plan, ChannelSums, plan_channel_sums)
 
 }  // namespace lockstep::cpu
 #endif

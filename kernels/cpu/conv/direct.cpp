@@ -1,0 +1,292 @@
+// Convolution as a product of the matrix of windows and the filters.
+#include "kernels/cpu/conv/convolution.h"
+#include "kernels/cpu/conv/tiling.h"
+#include "kernels/cpu/conv/windows.h"
+#include "kernels/cpu/team.h"
+
+namespace lockstep::cpu {
+namespace {
+
+// A slab of one panel of the filters and a chunk of the images share the second-level cache.
+constexpr Index kSlabDepth = 512;
+constexpr Index kChunkValues = 32768;
+constexpr Index kLeastChunkRows = 192;
+constexpr Index kMostChunkRows = 1024;
+// This many pixels of one panel of dy fill the first-level cache.
+constexpr Index kGradientDepth = 128;
+
+// Along one axis: which of the filter's taps a window meets, and where its results go.
+struct Course {
+  Slide slide;
+  Index outputs = 0;
+  Index first_tap = 0, tap_step = 1;
+  Index first_target = 0, target_step = 1;
+};
+
+// The gradients of the inputs at `phase`, `phase + stride` and so on all come through the same
+// taps, so they are one convolution of dy, of stride 1, with those taps reversed.
+Course backward_course(const Slide& slide, Index inputs, int phase) {
+  const int lowest_tap = (phase + slide.pad_before) % slide.stride;
+  const int taps = static_cast<int>(ceil_div(slide.size - lowest_tap, slide.stride));
+  return {
+      .slide = {.size = taps, .pad_before = taps - 1 - (phase + slide.pad_before) / slide.stride},
+      .outputs = ceil_div(inputs - phase, slide.stride),
+      .first_tap = lowest_tap + (taps - 1) * slide.stride,
+      .tap_step = -slide.stride,
+      .first_target = phase,
+      .target_step = slide.stride};
+}
+
+// The forward pass, or one phase of the backward pass.
+class Correlation {
+ public:
+  Correlation(const Convolution& op, const Course& down, const Course& across)
+      : op_(op),
+        down_(down),
+        across_(across),
+        target_(op.pass == Pass::forward ? op.y : op.x),
+        windows_(op.pass == Pass::forward ? op.x : op.y, window_of(down, across), down.outputs,
+                 across.outputs, false),
+        depth_(std::ssize(windows_.offsets())),
+        panels_(panels_of(target_.shape()[3])),
+        slabs_(depth_, kSlabDepth),
+        grid_(windows_.lines(), panels_.count(), 0.05, 24.0 / across.outputs),
+        chunk_lines_(std::max<Index>(1, chunk_rows() / across.outputs)),
+        packed_(layout_.add(panels_.count() * depth_ * panels_.size)) {
+    for (int member = 0; member < grid_.members(); ++member) {
+      scratch_.push_back({layout_.add(windows_.scratch_for(chunk_lines_)),
+                          layout_.add<Index>(chunk_lines_ * across.outputs),
+                          layout_.add<Index>(chunk_lines_ * across.outputs)});
+    }
+  }
+
+  Index workspace_bytes() const { return layout_.bytes(); }
+
+  void run(std::byte* workspace) const {
+    const Pieces filters(op_.filter.shape()[0], kLine, kLine);
+    share_out(filters.count(), op_.filter.elements() / filters.count(), [&](Range share) {
+      for (Index i = share.first; i < share.end(); ++i) pack(filters[i], packed_.in(workspace));
+    });
+    Team::run(grid_.members(), [&](int member) { run_share(member, workspace); });
+  }
+
+ private:
+  struct Scratch {
+    Slot<float> padded;
+    Slot<Index> starts, targets;
+  };
+
+  // A phase that no tap reaches has empty windows, and its sums are zero.
+  static Window window_of(const Course& down, const Course& across) {
+    if (down.slide.size * across.slide.size == 0) return {{0, 0}, {0, 0}};
+    return {down.slide, across.slide};
+  }
+
+  Index chunk_rows() const {
+    const Index per_row = op_.x.shape()[3] + op_.y.shape()[3];
+    return std::clamp<Index>(kChunkValues / per_row, kLeastChunkRows, kMostChunkRows);
+  }
+
+  // Into [panel][tap][source channel][target channel].
+  void pack(Range filters, float* packed) const {
+    const Shape& shape = op_.filter.shape();
+    const Index pitch = shape[1] * shape[2] * shape[3];
+    const float* from = op_.filter.data<float>() + filters.first * pitch;
+    const Index width = panels_.size;
+    if (op_.pass == Pass::forward) {
+      float* to = packed + filters.first / width * depth_ * width + filters.first % width;
+      return transpose_matrix({filters.count, pitch, from, pitch, to, width});
+    }
+    for (Index tap = 0; tap < down_.slide.size * across_.slide.size; ++tap) {
+      const Index row = down_.first_tap + tap / across_.slide.size * down_.tap_step;
+      const Index column = across_.first_tap + tap % across_.slide.size * across_.tap_step;
+      for (Index panel = 0; panel < panels_.count(); ++panel) {
+        copy_matrix({filters.count, panels_[panel].count,
+                     from + (row * shape[2] + column) * shape[3] + panels_[panel].first, pitch,
+                     packed + (panel * depth_ + tap * shape[0] + filters.first) * width, width});
+      }
+    }
+  }
+
+  void list_targets(Range lines, Index* targets) const {
+    const Shape shape = target_.shape();
+    const Course across = across_;
+    for (Index line = lines.first; line < lines.end(); ++line) {
+      const Index row = line / down_.outputs * shape[1] + down_.first_target +
+                        line % down_.outputs * down_.target_step;
+      for (Index i = 0; i < across.outputs; ++i) {
+        *targets++ = (row * shape[2] + across.first_target + i * across.target_step) * shape[3];
+      }
+    }
+  }
+
+  void run_share(int member, std::byte* workspace) const {
+    const Scratch& scratch = scratch_[member];
+    const Range share = grid_.rows_of(member, windows_.lines());
+    const Range panels = grid_.panels_of(member, panels_.count());
+    const Pieces chunks(share.count, chunk_lines_);
+    const Index slabs = std::max<Index>(slabs_.count(), 1);
+    for (Index chunk = 0; chunk < chunks.count(); ++chunk) {
+      const Range lines{share.first + chunks[chunk].first, chunks[chunk].count};
+      const Ahead next = windows_.source_of({lines.end(), chunks[chunk + 1].count});
+      const float* source =
+          windows_.open(lines, scratch.padded.in(workspace), scratch.starts.in(workspace));
+      list_targets(lines, scratch.targets.in(workspace));
+      for (Index step = 0; step < slabs * panels.count; ++step) {
+        const Range slab = slabs_[step / panels.count];
+        const Index panel = panels.first + step % panels.count;
+        const auto packed_at = [&](Index at) {
+          const Range depths = slabs_[at / panels.count % slabs];
+          return Ahead{
+              packed_.in(workspace) +
+                  ((panels.first + at % panels.count) * depth_ + depths.first) * panels_.size,
+              depths.count * panels_.size};
+        };
+        multiply({.rows = lines.count * across_.outputs,
+                  .columns = panels_[panel].count,
+                  .depth = slab.count,
+                  .a = source,
+                  .a_rows = scratch.starts.in(workspace),
+                  .a_depths = windows_.offsets().data() + slab.first,
+                  .b = packed_at(step).start,
+                  .b_pitch = panels_.size,
+                  .c = target_.data<float>() + panels_[panel].first,
+                  .c_rows = scratch.targets.in(workspace),
+                  .accumulate = op_.accumulate || slab.first > 0,
+                  .ahead = {next.part(step, slabs * panels.count),
+                            slabs * panels.count > 2 ? packed_at(step + 1) : Ahead{}}});
+      }
+    }
+  }
+
+  Convolution op_;
+  Course down_, across_;
+  Tensor target_;
+  Windows windows_;
+  Index depth_;
+  Pieces panels_, slabs_;
+  Grid grid_;
+  Index chunk_lines_;
+  WorkspaceLayout layout_;
+  Slot<float> packed_;
+  std::vector<Scratch> scratch_;
+};
+
+// The transposed gradient is the transposed matrix of windows times dy. That way round, vectors
+// run along the filters, and are full even where the images have three channels.
+class FilterGradient {
+ public:
+  explicit FilterGradient(const Convolution& op)
+      : op_(op),
+        windows_(op.x, op.window, op.y.shape()[1], op.y.shape()[2], true),
+        rows_(std::ssize(windows_.offsets())),
+        panels_(panels_of(op.y.shape()[3])),
+        grid_(windows_.lines(), panels_.count(), 0.1, 48.0 / windows_.per_line()),
+        chunk_lines_(std::max<Index>(1, kGradientDepth / windows_.per_line())),
+        sum_rows_(multiples_of(panels_.size, rows_)),
+        gradients_(op.filter, grid_.row_parts, layout_) {
+    const Index pixels = chunk_lines_ * windows_.per_line();
+    for (int member = 0; member < grid_.members(); ++member) {
+      scratch_.push_back(
+          {layout_.add(windows_.scratch_for(chunk_lines_)), layout_.add(pixels * panels_.size),
+           layout_.add(grid_.panels_of(member, panels_.count()).count * rows_ * panels_.size),
+           layout_.add<Index>(pixels)});
+    }
+  }
+
+  Index workspace_bytes() const { return layout_.bytes(); }
+
+  void run(std::byte* workspace) const {
+    Team::run(grid_.members(), [&](int member) { run_share(member, workspace); });
+    gradients_.add_up(workspace);
+  }
+
+ private:
+  struct Scratch {
+    Slot<float> padded, dy, sums;
+    Slot<Index> starts;
+  };
+
+  void run_share(int member, std::byte* workspace) const {
+    const Scratch& scratch = scratch_[member];
+    const Range share = grid_.rows_of(member, windows_.lines());
+    const Range panels = grid_.panels_of(member, panels_.count());
+    const Pieces chunks(share.count, chunk_lines_);
+    const Index filters = panels_.total;
+    const Index width = panels_.size;
+    float* gradient = gradients_.part(grid_.row_part(member), workspace);
+    for (Index chunk = 0; chunk < chunks.count(); ++chunk) {
+      const Range lines{share.first + chunks[chunk].first, chunks[chunk].count};
+      const Index pixels = lines.count * windows_.per_line();
+      const float* x =
+          windows_.open(lines, scratch.padded.in(workspace), scratch.starts.in(workspace));
+      const float* dy = op_.y.data<float>() + lines.first * windows_.per_line() * filters;
+      const Index next_lines = std::max<Index>(chunks[chunk + 1].count, 0);
+      const Ahead next_x = windows_.source_of({lines.end(), next_lines});
+      const Ahead next_dy{dy + pixels * filters, next_lines * windows_.per_line() * filters};
+      for (Index i = 0; i < panels.count; ++i) {
+        const Range columns = panels_[panels.first + i];
+        const bool packed_already = filters == width;
+        if (!packed_already) {
+          copy_matrix({pixels, columns.count, dy + columns.first, filters, scratch.dy.in(workspace),
+                       width});
+        }
+        float* sums = scratch.sums.in(workspace) + i * rows_ * width;
+        multiply({.rows = rows_,
+                  .columns = columns.count,
+                  .depth = pixels,
+                  .a = x,
+                  .a_rows = windows_.offsets().data(),
+                  .a_depths = scratch.starts.in(workspace),
+                  .b = packed_already ? dy : scratch.dy.in(workspace),
+                  .b_pitch = width,
+                  .c = sums,
+                  .c_rows = sum_rows_.data(),
+                  .accumulate = chunk > 0,
+                  .ahead = {next_x.part(i, panels.count), next_dy.part(i, panels.count)}});
+        if (next_lines > 0) continue;
+        transpose_matrix(
+            {rows_, columns.count, sums, width, gradient + columns.first * rows_, rows_});
+      }
+    }
+  }
+
+  Convolution op_;
+  Windows windows_;
+  Index rows_;
+  Pieces panels_;
+  Grid grid_;
+  Index chunk_lines_;
+  std::vector<Index> sum_rows_;
+  WorkspaceLayout layout_;
+  PartialGradients gradients_;
+  std::vector<Scratch> scratch_;
+};
+
+}  // namespace
+
+Task plan_direct(const Convolution& op) {
+  const auto& [rows, columns] = op.window;
+  if (op.pass == Pass::forward) {
+    return task_of(Correlation(op, {rows, op.y.shape()[1]}, {columns, op.y.shape()[2]}));
+  }
+  const Shape& x = op.x.shape();
+  std::vector<Correlation> phases;
+  Index workspace_bytes = 0;
+  for (int row = 0; row < std::min<Index>(rows.stride, x[1]); ++row) {
+    for (int column = 0; column < std::min<Index>(columns.stride, x[2]); ++column) {
+      const Course down = backward_course(rows, x[1], row);
+      const Course across = backward_course(columns, x[2], column);
+      if (op.accumulate && down.slide.size * across.slide.size == 0) continue;
+      workspace_bytes =
+          std::max(workspace_bytes, phases.emplace_back(op, down, across).workspace_bytes());
+    }
+  }
+  return {workspace_bytes, [phases = std::move(phases)](std::byte* workspace) {
+            for (const Correlation& phase : phases) phase.run(workspace);
+          }};
+}
+
+Task plan_direct_filter_gradient(const Convolution& op) { return task_of(FilterGradient(op)); }
+
+}  // namespace lockstep::cpu

@@ -1,0 +1,219 @@
+#include "kernels/cpu/conv/matrix.h"
+
+#include <algorithm>
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/cpu/conv/matrix.cpp"
+#include <hwy/foreach_target.h>
+
+#include "kernels/cpu/vector/lanes-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace lockstep::cpu::HWY_NAMESPACE {
+namespace {
+
+// A tile's sums fill three quarters of the registers.
+constexpr bool kManyRegisters = HWY_TARGET == HWY_AVX3 || HWY_ARCH_ARM_A64;
+constexpr int kMostVectors = kManyRegisters ? 4 : 2;
+constexpr int tile_rows(int vectors) { return vectors >= std::min(kMostVectors, 3) ? 6 : 8; }
+
+// Spreads prefetches evenly over a product. A burst of them would stall the arithmetic, so wide
+// tiles issue one at each depth; narrow ones have no load slots to spare, and their bursts are
+// short.
+struct Prefetcher {
+  const char *next, *end;
+  Index per_tile, per_depth;  // bytes
+
+  Prefetcher(const Ahead& ahead, const Product& product, Index tiles)
+      : next(reinterpret_cast<const char*>(ahead.count > 0 ? ahead.start : product.b)),
+        end(next + std::max<Index>(ahead.count, 0) * sizeof(float)),
+        per_tile(ceil_div(end - next, tiles)),
+        per_depth(std::min(ceil_div(per_tile, std::max<Index>(product.depth, 1)), kLineBytes)) {}
+
+  HWY_INLINE void burst() {
+    const char* const stop = std::min(next + per_tile, end);
+    const char* line = next;
+    for (; line < stop; line += kLineBytes) __builtin_prefetch(line, 0, 2);
+    next = line;
+  }
+
+  HWY_INLINE void trickle() {
+    __builtin_prefetch(next, 0, 2);
+    next += per_depth;
+  }
+
+  static constexpr Index kLineBytes = kLine * sizeof(float);
+};
+
+struct Corner {
+  const float *a, *b;
+  float* c;
+};
+
+template <int kRows, int kVectors, class Part>
+HWY_INLINE void multiply_tile(const Product& product, const Corner& corner, Index row, Part last,
+                              Prefetcher (&ahead)[2]) {
+  constexpr bool kTrickles = kVectors >= 3 && kRows > 1;
+  if constexpr (!kTrickles) {
+    ahead[0].burst();
+    ahead[1].burst();
+  }
+  Prefetcher first = ahead[0];
+  Prefetcher second = ahead[1];
+  const float* a[kRows];
+  Floats sums[kRows][kVectors];
+  LOCKSTEP_UNROLLED for (int i = 0; i < kRows; ++i) {
+    a[i] = corner.a + product.a_rows[row + i];
+    asm("" : "+r"(a[i]));  // or GCC adds the base again at every depth
+    LOCKSTEP_UNROLLED for (int j = 0; j < kVectors; ++j) sums[i][j] = zeros();
+  }
+  const float* b = corner.b;
+  const Index b_pitch = product.b_pitch;
+  const Index* end = product.a_depths + product.depth;
+  for (const Index* depth = product.a_depths; depth != end; ++depth, b += b_pitch) {
+    if constexpr (kTrickles) {
+      first.trickle();
+      second.trickle();
+    }
+    Floats right[kVectors];
+    LOCKSTEP_UNROLLED for (int j = 0; j < kVectors; ++j) right[j] = Whole{}.load(b + j * kWidth);
+    LOCKSTEP_UNROLLED for (int i = 0; i < kRows; ++i) {
+      const Floats left = splat(a[i][*depth]);
+      LOCKSTEP_UNROLLED for (int j = 0; j < kVectors; ++j) sums[i][j] =
+          hn::MulAdd(left, right[j], sums[i][j]);
+    }
+  }
+  ahead[0].next = first.next;
+  ahead[1].next = second.next;
+  float* const c = corner.c;
+  const Index* const c_rows = product.c_rows + row;
+  if (product.accumulate) {
+    LOCKSTEP_UNROLLED for (int i = 0; i < kRows; ++i) {
+      const float* from = c + c_rows[i];
+      LOCKSTEP_UNROLLED for (int j = 0; j < kVectors; ++j) {
+        sums[i][j] +=
+            j + 1 < kVectors ? Whole{}.load(from + j * kWidth) : last.load(from + j * kWidth);
+      }
+    }
+  }
+  LOCKSTEP_UNROLLED for (int i = 0; i < kRows; ++i) {
+    float* to = c + c_rows[i];
+    LOCKSTEP_UNROLLED for (int j = 0; j + 1 < kVectors; ++j) Whole{}.store(sums[i][j],
+                                                                           to + j * kWidth);
+    last.store(sums[i][kVectors - 1], to + (kVectors - 1) * kWidth);
+  }
+}
+
+// All rows of the `kVectors` vectors from `column` on.
+template <int kVectors, class Part>
+HWY_INLINE void multiply_strip(const Product& product, const Corner& corner, Part last,
+                               Prefetcher (&ahead)[2]) {
+  constexpr int kRows = tile_rows(kVectors);
+  Index row = 0;
+  // Two tiles of four rows are faster than one of six and two of one.
+  for (; row + kRows <= product.rows && (kRows == 8 || product.rows - row != 8); row += kRows) {
+    multiply_tile<kRows, kVectors>(product, corner, row, last, ahead);
+  }
+  for (; row + 4 <= product.rows; row += 4) {
+    multiply_tile<4, kVectors>(product, corner, row, last, ahead);
+  }
+  for (; row < product.rows; ++row) multiply_tile<1, kVectors>(product, corner, row, last, ahead);
+}
+
+constexpr Index kStrip = kMostVectors * kWidth;
+
+HWY_NOINLINE void multiply_full_strip(const Product& product, const Corner& corner,
+                                      Prefetcher (&ahead)[2]) {
+  multiply_strip<kMostVectors>(product, corner, Whole{}, ahead);
+}
+
+// The last strip has `kVectors` vectors.
+template <int kVectors, class Part>
+HWY_NOINLINE void multiply_strips(const Product& request, Part last) {
+  const Product product = request;  // which no store can alias
+  const Index full_strips = (product.columns - 1) / kStrip;
+  const Index tiles =
+      ceil_div(product.rows, tile_rows(kVectors)) * (full_strips + 1) * product.repeats;
+  Prefetcher ahead[2] = {{product.ahead[0], product, tiles}, {product.ahead[1], product, tiles}};
+  for (Index i = 0; i < product.repeats; ++i) {
+    Corner corner{product.a + i * product.a_step, product.b + i * product.b_step,
+                  product.c + i * product.c_step};
+    for (Index strip = 0; strip < full_strips; ++strip, corner.b += kStrip, corner.c += kStrip) {
+      multiply_full_strip(request, corner, ahead);
+    }
+    multiply_strip<kVectors>(product, corner, last, ahead);
+  }
+}
+
+template <int kVectors>
+HWY_INLINE void multiply_up_to(const Product& product) {
+  const Index in_last = (product.columns - 1) % kStrip + 1 - (kVectors - 1) * kWidth;
+  if (in_last == kWidth) {
+    multiply_strips<kVectors>(product, Whole{});
+  } else if (in_last > 0) {
+    if constexpr (kWidth > 1) multiply_strips<kVectors>(product, Partial{in_last});
+  } else if constexpr (kVectors > 1) {
+    multiply_up_to<kVectors - 1>(product);
+  }
+}
+
+void multiply_all(const Product& product) { multiply_up_to<kMostVectors>(product); }
+
+void copy_all(const Move& request) {
+  const Move move = request;  // which no store can alias
+  for (Index row = 0; row < move.rows; ++row) {
+    const float* from = move.from + row * move.from_pitch;
+    float* to = move.to + row * move.to_pitch;
+    for_vectors(move.columns, [&](Index i, auto part) LOCKSTEP_INLINED {
+      const Floats value = part.load(from + i);
+      part.store(move.accumulate ? value + part.load(to + i) : value, to + i);
+    });
+  }
+}
+
+// Dealing the values out into evens and odds, once for each bit of the width, transposes them.
+HWY_INLINE void transpose_square([[maybe_unused]] Floats (&square)[kWidth]) {
+#if HWY_TARGET != HWY_SCALAR
+  LOCKSTEP_UNROLLED for (Index bit = 1; bit < kWidth; bit *= 2) {
+    Floats dealt[kWidth];
+    LOCKSTEP_UNROLLED for (Index i = 0; i < kWidth / 2; ++i) {
+      dealt[i] = hn::ConcatEven(kFloats, square[2 * i + 1], square[2 * i]);
+      dealt[kWidth / 2 + i] = hn::ConcatOdd(kFloats, square[2 * i + 1], square[2 * i]);
+    }
+    LOCKSTEP_UNROLLED for (Index i = 0; i < kWidth; ++i) square[i] = dealt[i];
+  }
+#endif
+}
+
+void transpose_all(const Move& request) {
+  const Move move = request;
+  for_vectors(move.rows, [&](Index row, auto down) LOCKSTEP_INLINED {
+    for_vectors(move.columns, [&](Index column, auto across) LOCKSTEP_INLINED {
+      Floats square[kWidth];
+      const float* from = move.from + row * move.from_pitch + column;
+      LOCKSTEP_UNROLLED for (Index i = 0; i < kWidth; ++i, from += move.from_pitch) {
+        square[i] = i < down.count ? across.load(from) : zeros();
+      }
+      transpose_square(square);
+      float* to = move.to + column * move.to_pitch + row;
+      LOCKSTEP_UNROLLED for (Index i = 0; i < kWidth; ++i, to += move.to_pitch) {
+        if (i < across.count)
+          down.store(move.accumulate ? square[i] + down.load(to) : square[i], to);
+      }
+    });
+  });
+}
+
+}  // namespace
+}  // namespace lockstep::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace lockstep::cpu {
+
+LOCKSTEP_DISPATCH(void, multiply, Product, multiply_all)
+LOCKSTEP_DISPATCH(void, copy_matrix, Move, copy_all)
+LOCKSTEP_DISPATCH(void, transpose_matrix, Move, transpose_all)
+
+}  // namespace lockstep::cpu
+#endif

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+
+#include "kernels/base/range.h"
+
+// The vector routines that all convolutions are built from. Each runs on the calling thread.
+namespace lockstep::cpu {
+
+constexpr Index kLine = 16;        // floats in a cache line, and in the widest vector
+constexpr Index kPanelWidth = 64;  // the most columns that stay in registers together
+
+// Memory that will be needed soon.
+struct Ahead {
+  const float* start = nullptr;
+  Index count = 0;
+
+  Ahead part(Index index, Index parts) const {
+    const Range share = even_share(count, parts, index);
+    return {start + share.first, share.count};
+  }
+};
+
+// c[c_rows[m] + n] = sum over d of a[a_rows[m] + a_depths[d]] * b[d * b_pitch + n]
+//
+// The tables let `a` be a matrix, its transpose, or the windows of an image, all without a copy.
+// The rows of `b` must be readable up to the next multiple of kLine.
+struct Product {
+  Index rows = 0, columns = 0, depth = 0;
+  const float* a = nullptr;
+  const Index* a_rows = nullptr;
+  const Index* a_depths = nullptr;
+  const float* b = nullptr;
+  Index b_pitch = 0;
+  float* c = nullptr;
+  const Index* c_rows = nullptr;
+  bool accumulate = false;
+  // Repeats the product, with the matrices moved on by these steps each time.
+  Index repeats = 1, a_step = 0, b_step = 0, c_step = 0;
+  std::array<Ahead, 2> ahead{};  // fetched bit by bit, behind the arithmetic
+};
+void multiply(const Product& product);
+
+// `rows` and `columns` are those of the source.
+struct Move {
+  Index rows = 0, columns = 0;
+  const float* from = nullptr;
+  Index from_pitch = 0;
+  float* to = nullptr;
+  Index to_pitch = 0;
+  bool accumulate = false;
+};
+void copy_matrix(const Move& move);
+void transpose_matrix(const Move& move);
+
+}  // namespace lockstep::cpu

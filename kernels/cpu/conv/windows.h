@@ -1,0 +1,45 @@
+#pragma once
+
+#include <vector>
+
+#include "kernels/api/ops/window.h"
+#include "kernels/base/range.h"
+#include "kernels/base/tensor.h"
+#include "kernels/cpu/conv/matrix.h"
+
+namespace lockstep::cpu {
+
+// The windows of a batch of images as a matrix: one row for each window, in which a value lies at
+// the window's start plus its own offset. Windows are handed out in lines, which are the rows of
+// outputs of all samples. Where there is padding, a few lines at a time get a padded copy.
+class Windows {
+ public:
+  // The padding before may be negative, and that after follows from the outputs. `spread` always
+  // copies, with the pixels so far apart that going down one channel stays in the cache.
+  Windows(Tensor images, const Window& window, Index output_rows, Index output_columns,
+          bool spread);
+
+  Index lines() const { return images_.shape()[0] * output_rows_; }
+  Index per_line() const { return output_columns_; }
+  const std::vector<Index>& offsets() const { return offsets_; }  // row by row, channels last
+
+  // The floats of scratch that `open` needs for so many lines.
+  Index scratch_for(Index lines) const;
+  // Returns an address, and writes each window's start from there.
+  const float* open(Range lines, float* scratch, Index* starts) const;
+  // The part of the images that the lines read.
+  Ahead source_of(Range lines) const;
+
+ private:
+  Index first_padded_row(Index line) const;
+  void copy_row(Index padded_row, float* to) const;
+
+  Tensor images_;
+  Window window_;
+  Index output_rows_, output_columns_;
+  bool copies_;
+  Index height_, width_, pixel_pitch_;  // of the images that the starts refer to
+  std::vector<Index> offsets_;
+};
+
+}  // namespace lockstep::cpu
