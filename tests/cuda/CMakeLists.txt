@@ -1,0 +1,34 @@
+if(NOT TARGET lockstep_cuda)
+  return()
+endif()
+
+# Like the trainer, it lends the module its code.
+lockstep_test_program(cuda_device_test SOURCES device_test.cpp
+  LIBRARIES test_op_table test_mpi_main ${CMAKE_DL_LIBS})
+set_target_properties(cuda_device_test PROPERTIES ENABLE_EXPORTS ON)
+target_link_options(cuda_device_test PRIVATE "LINKER:--whole-archive,$<TARGET_FILE:lockstep_mpi>,\
+$<TARGET_FILE:lockstep_api>,$<TARGET_FILE:lockstep_base>,--no-whole-archive")
+
+find_package(Boost COMPONENTS context)
+if(NOT TARGET Boost::context OR NOT CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+  message(WARNING "Leaving out the tests of the CUDA back end: they need GCC and Boost.Context")
+  return()
+endif()
+add_subdirectory(emulator)
+
+# emulated_test(NAME COMMAND ...): each test has a cache of plans to itself.
+function(emulated_test name)
+  add_test(NAME cuda.${name} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/with_fresh_cache.sh ${ARGN})
+  set_tests_properties(cuda.${name} PROPERTIES LABELS cuda-emulated
+    ENVIRONMENT LOCKSTEP_CUDA_MODULE=$<TARGET_FILE:lockstep_cuda_emulated>)
+endfunction()
+
+set(device_test $<TARGET_FILE:cuda_device_test>)
+foreach(precision f32 f16 bf16)
+  emulated_test(ops.${precision} ${device_test} --gtest_filter=Precision/*/${precision})
+endforeach()
+emulated_test(ops.tuned ${device_test} --gtest_filter=Tuned.*)
+emulated_test(ops.large
+  env LOCKSTEP_EMULATED_MULTIPROCESSORS=132 ${device_test} --gtest_filter=Large.OtherOps*)
+emulated_test(device.alone ${device_test} --gtest_filter=Gpu.*:*Ranks.*)
+emulated_test(device.4_ranks ${LOCKSTEP_MPIRUN} -np 4 ${device_test} --gtest_filter=*Ranks.*)

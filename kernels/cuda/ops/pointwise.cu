@@ -198,7 +198,7 @@ Launcher store_number(int* target, int number) {
 
 cudaError_t try_loading_kernels() {
   cudaFuncAttributes attributes{};
-  return cudaFuncGetAttributes(&attributes, store_number_kernel);
+  return cudaFuncGetAttributes(&attributes, reinterpret_cast<const void*>(store_number_kernel));
 }
 
 }  // namespace lockstep::cuda

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <array>
+
+#include "tests/cuda/emulator/numbers.h"
+
+namespace lockstep::emulator {
+
+// A cross-correlation as cuDNN was told it, on tensors that lie channels last.
+struct Convolution {
+  enum Role { x, filter, y };
+
+  struct Operand {
+    DType dtype = DType::f32;
+    std::int64_t id = 0, alignment = 0;
+    Index outer = 0, channels = 0, height = 0, width = 0;
+  };
+
+  std::array<Operand, 3> operands;  // by role
+  Role result = y;
+  std::array<Index, 2> strides{}, padding{};
+  float alpha = 1, beta = 0;
+  bool tensor_cores = false, deterministic = true;
+  Index workspace_bytes = 0;
+
+  void run(const std::array<void*, 3>& addresses, void* workspace) const;
+};
+
+}  // namespace lockstep::emulator

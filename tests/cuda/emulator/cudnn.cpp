@@ -1,0 +1,225 @@
+// The real cuDNN checks every descriptor and makes every plan, for the GPU that h100.json
+// describes. The linker's --wrap diverts only the calls that need a GPU, and those that have to be
+// overheard to know what a plan computes.
+
+#include <cudnn.h>
+
+#include <algorithm>
+#include <cstring>
+#include <fstream>
+#include <map>
+#include <sstream>
+#include <string>
+
+#include "tests/cuda/emulator/convolution.h"
+#include "tests/cuda/emulator/report.h"
+#include "tests/cuda/emulator/streams.h"
+
+struct cudnnContext {
+  cudaStream_t stream = nullptr;
+};
+
+namespace lockstep::emulator {
+
+using Object = cudnnBackendDescriptor_t;
+using Name = cudnnBackendAttributeName_t;
+using Type = cudnnBackendAttributeType_t;
+
+decltype(cudnnBackendSetAttribute) real_set asm("__real_cudnnBackendSetAttribute");
+decltype(cudnnBackendGetAttribute) real_get asm("__real_cudnnBackendGetAttribute");
+decltype(cudnnBackendDestroyDescriptor) real_destroy asm("__real_cudnnBackendDestroyDescriptor");
+
+decltype(cudnnCreate) create_handle asm("__wrap_cudnnCreate");
+decltype(cudnnDestroy) destroy_handle asm("__wrap_cudnnDestroy");
+decltype(cudnnSetStream) set_stream asm("__wrap_cudnnSetStream");
+decltype(cudnnBackendSetAttribute) set_attribute asm("__wrap_cudnnBackendSetAttribute");
+decltype(cudnnBackendGetAttribute) get_attribute asm("__wrap_cudnnBackendGetAttribute");
+decltype(cudnnBackendDestroyDescriptor) destroy asm("__wrap_cudnnBackendDestroyDescriptor");
+decltype(cudnnBackendExecute) execute asm("__wrap_cudnnBackendExecute");
+
+namespace {
+
+std::map<Object, std::map<Name, std::string>> attributes;
+std::map<Object, Convolution> convolutions;  // by plan
+
+void require(cudnnStatus_t status, const char* doing) {
+  if (status != CUDNN_STATUS_SUCCESS)
+    violation("cuDNN cannot {}: {}", doing, cudnnGetErrorString(status));
+}
+
+Object describe_h100() {
+  std::ostringstream json;
+  json << std::ifstream(LOCKSTEP_H100_DESCRIPTION).rdbuf();
+  Object device = nullptr;
+  require(cudnnBackendCreateDescriptor(CUDNN_BACKEND_DEVICEPROP_DESCRIPTOR, &device), "start");
+  require(real_set(device, CUDNN_ATTR_DEVICEPROP_JSON_REPRESENTATION, CUDNN_TYPE_CHAR,
+                   std::ssize(json.str()), json.str().c_str()),
+          "read h100.json");
+  require(cudnnBackendFinalize(device), "use h100.json, whose keys are those of cuDNN 9.19");
+  return device;
+}
+
+cudnnStatus_t set_h100(Object object, Name name) {
+  static Object h100 = describe_h100();
+  return real_set(object, name, CUDNN_TYPE_BACKEND_DESCRIPTOR, 1, &h100);
+}
+
+template <class Value>
+std::vector<Value> list(Object object, Name name) {
+  const std::string& bytes = attributes[object][name];
+  if (bytes.empty()) violation("a descriptor of cuDNN is gone, or lacks attribute {}", int{name});
+  std::vector<Value> values(bytes.size() / sizeof(Value));
+  std::memcpy(values.data(), bytes.data(), bytes.size());
+  return values;
+}
+
+template <class Value = Object>
+Value one(Object object, Name name) {
+  return list<Value>(object, name).front();
+}
+
+Convolution::Operand operand_of(Object tensor) {
+  const auto size = list<Index>(tensor, CUDNN_ATTR_TENSOR_DIMENSIONS);
+  const std::vector<Index> channels_last{size[1] * size[2] * size[3], 1, size[1] * size[3],
+                                         size[1]};
+  if (list<Index>(tensor, CUDNN_ATTR_TENSOR_STRIDES) != channels_last) {
+    violation("a tensor of cuDNN does not lie channels last");
+  }
+  const std::map<int, DType> dtypes{{CUDNN_DATA_FLOAT, DType::f32},
+                                    {CUDNN_DATA_HALF, DType::f16},
+                                    {CUDNN_DATA_BFLOAT16, DType::bf16}};
+  return {dtypes.at(one<int>(tensor, CUDNN_ATTR_TENSOR_DATA_TYPE)),
+          one<Index>(tensor, CUDNN_ATTR_TENSOR_UNIQUE_ID),
+          one<Index>(tensor, CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT),
+          size[0],
+          size[1],
+          size[2],
+          size[3]};
+}
+
+void read_operation(Object operation, Convolution& conv) {
+  struct Pass {
+    Convolution::Role result;
+    Name x, filter, y, window, alpha, beta;
+  };
+#define LOCKSTEP_NAMES(pass, x, filter, y)                 \
+  CUDNN_ATTR_OPERATION_CONVOLUTION_##pass##_##x,           \
+      CUDNN_ATTR_OPERATION_CONVOLUTION_##pass##_##filter,  \
+      CUDNN_ATTR_OPERATION_CONVOLUTION_##pass##_##y,       \
+      CUDNN_ATTR_OPERATION_CONVOLUTION_##pass##_CONV_DESC, \
+      CUDNN_ATTR_OPERATION_CONVOLUTION_##pass##_ALPHA,     \
+      CUDNN_ATTR_OPERATION_CONVOLUTION_##pass##_BETA
+  for (const Pass& pass : {Pass{Convolution::y, LOCKSTEP_NAMES(FORWARD, X, W, Y)},
+                           Pass{Convolution::x, LOCKSTEP_NAMES(BWD_DATA, DX, W, DY)},
+                           Pass{Convolution::filter, LOCKSTEP_NAMES(BWD_FILTER, X, DW, DY)}}) {
+    if (!attributes[operation].contains(pass.x)) continue;
+    conv.result = pass.result;
+    conv.operands = {operand_of(one(operation, pass.x)), operand_of(one(operation, pass.filter)),
+                     operand_of(one(operation, pass.y))};
+    conv.alpha = one<float>(operation, pass.alpha);
+    conv.beta = one<float>(operation, pass.beta);
+    Object window = one(operation, pass.window);
+    if (one<int>(window, CUDNN_ATTR_CONVOLUTION_CONV_MODE) != CUDNN_CROSS_CORRELATION ||
+        list<Index>(window, CUDNN_ATTR_CONVOLUTION_DILATIONS) != std::vector<Index>{1, 1}) {
+      violation("a convolution of cuDNN is flipped or dilated");
+    }
+    conv.strides = one<std::array<Index, 2>>(window, CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES);
+    conv.padding = one<std::array<Index, 2>>(window, CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS);
+  }
+}
+
+void read_notes(Object configuration, Convolution& conv) {
+  Object engine = nullptr;
+  std::int64_t count = 0;
+  std::vector<int> notes(CUDNN_NUMERICAL_NOTE_TYPE_COUNT);
+  require(cudnnBackendCreateDescriptor(CUDNN_BACKEND_ENGINE_DESCRIPTOR, &engine), "make an engine");
+  require(real_get(configuration, CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_TYPE_BACKEND_DESCRIPTOR, 1,
+                   &count, &engine),
+          "name an engine");
+  require(real_get(engine, CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, CUDNN_TYPE_NUMERICAL_NOTE,
+                   std::ssize(notes), &count, notes.data()),
+          "describe an engine");
+  real_destroy(engine);
+  notes.resize(count);
+  conv.tensor_cores = std::ranges::count(notes, CUDNN_NUMERICAL_NOTE_TENSOR_CORE) > 0;
+  conv.deterministic = std::ranges::count(notes, CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC) == 0;
+}
+
+const Convolution& convolution_of(Object plan) {
+  if (const auto known = convolutions.find(plan); known != convolutions.end()) return known->second;
+  Convolution& conv = convolutions[plan];
+  Object configuration = one(plan, CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG);
+  Object graph = one(configuration, CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH);
+  read_operation(one(graph, CUDNN_ATTR_OPERATIONGRAPH_OPS), conv);
+  read_notes(configuration, conv);
+  std::int64_t count = 0;
+  require(real_get(plan, CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, CUDNN_TYPE_INT64, 1, &count,
+                   &conv.workspace_bytes),
+          "run a plan that is not final");
+  return conv;
+}
+
+}  // namespace
+
+cudnnStatus_t create_handle(cudnnHandle_t* handle) {
+  *handle = new cudnnContext;
+  return CUDNN_STATUS_SUCCESS;
+}
+
+cudnnStatus_t destroy_handle(cudnnHandle_t handle) {
+  synchronise_device();
+  delete handle;
+  return CUDNN_STATUS_SUCCESS;
+}
+
+cudnnStatus_t set_stream(cudnnHandle_t handle, cudaStream_t stream) {
+  handle->stream = stream;
+  return CUDNN_STATUS_SUCCESS;
+}
+
+cudnnStatus_t set_attribute(Object object, Name name, Type type, std::int64_t count,
+                            const void* values) {
+  const bool wide = type == CUDNN_TYPE_INT64 || type == CUDNN_TYPE_VOID_PTR ||
+                    type == CUDNN_TYPE_BACKEND_DESCRIPTOR || type == CUDNN_TYPE_HANDLE;
+  attributes[object][name].assign(static_cast<const char*>(values), count * (wide ? 8 : 4));
+  if (name == CUDNN_ATTR_OPERATIONGRAPH_HANDLE) return CUDNN_STATUS_SUCCESS;
+  if (name == CUDNN_ATTR_EXECUTION_PLAN_HANDLE) {
+    forbid_during_capture("the making of a plan");
+    return set_h100(object, CUDNN_ATTR_EXECUTION_PLAN_DEVICEPROP);
+  }
+  if (name == CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH) {
+    require(set_h100(object, CUDNN_ATTR_ENGINEHEUR_DEVICEPROP), "take the H100's description");
+  }
+  return real_set(object, name, type, count, values);
+}
+
+// The results of a heuristic inherit its graph.
+cudnnStatus_t get_attribute(Object object, Name name, Type type, std::int64_t most,
+                            std::int64_t* count, void* values) {
+  for (std::int64_t i = 0; name == CUDNN_ATTR_ENGINEHEUR_RESULTS && i < most; ++i) {
+    attributes[static_cast<Object*>(values)[i]] = attributes[object];
+  }
+  return real_get(object, name, type, most, count, values);
+}
+
+cudnnStatus_t destroy(Object object) {
+  attributes.erase(object);
+  convolutions.erase(object);
+  return real_destroy(object);
+}
+
+cudnnStatus_t execute(cudnnHandle_t handle, Object plan, Object pack) {
+  const Convolution& conv = convolution_of(plan);
+  const auto ids = list<Index>(pack, CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS);
+  const auto pointers = list<void*>(pack, CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS);
+  std::array<void*, 3> addresses{};
+  for (int role = 0; role < 3; ++role) {
+    addresses[role] = pointers.at(std::ranges::find(ids, conv.operands[role].id) - ids.begin());
+  }
+  if (!conv.deterministic) ++counts().nondeterministic_convolutions;
+  void* workspace = one<void*>(pack, CUDNN_ATTR_VARIANT_PACK_WORKSPACE);
+  submit_launch(handle->stream, {"a convolution", [=] { conv.run(addresses, workspace); }});
+  return CUDNN_STATUS_SUCCESS;
+}
+
+}  // namespace lockstep::emulator

@@ -1,0 +1,306 @@
+// NCCL over MPI. The ranks of a collective first compare what each of them asked for.
+//
+// LOCKSTEP_EMULATED_FAULT makes this rank's first all-reduce "fail" or "hang".
+
+#include <mpi.h>
+#include <nccl.h>
+
+#include <algorithm>
+#include <atomic>
+#include <chrono>
+#include <cstring>
+#include <thread>
+#include <vector>
+
+#include "tests/cuda/emulator/memory.h"
+#include "tests/cuda/emulator/numbers.h"
+#include "tests/cuda/emulator/report.h"
+#include "tests/cuda/emulator/streams.h"
+#include "tests/cuda/emulator/worker.h"
+
+using namespace lockstep;
+using namespace lockstep::emulator;
+using namespace std::chrono_literals;
+
+struct ncclComm {
+  MPI_Comm mpi = MPI_COMM_NULL;
+  int rank = 0, size = 0;
+  std::atomic<ncclResult_t> state = ncclSuccess;
+};
+
+namespace {
+
+struct Transfer {
+  bool sends;
+  float* data;
+  Index count;
+  int peer;
+  ncclComm_t comm;
+  cudaStream_t stream;
+};
+
+bool in_group = false;
+std::vector<Transfer> grouped;
+Epoch latest_collective;
+
+ncclComm_t wrap(MPI_Comm mpi) {
+  auto* comm = new ncclComm{mpi};
+  MPI_Comm_rank(mpi, &comm->rank);
+  MPI_Comm_size(mpi, &comm->size);
+  return comm;
+}
+
+void complete(std::vector<MPI_Request>& requests, MPI_Status* statuses = MPI_STATUSES_IGNORE) {
+  static const std::chrono::seconds patience(
+      std::stoi(setting("LOCKSTEP_EMULATED_PATIENCE", "120")));
+  const auto deadline = std::chrono::steady_clock::now() + patience;
+  for (int done = 0, polls = 0; done == 0; ++polls) {
+    if (polls % 8 == 7) std::this_thread::sleep_for(100us);
+    if (std::chrono::steady_clock::now() > deadline) {
+      violation("unmatched collective: no other rank joins {}", running().name);
+    }
+    MPI_Testall(static_cast<int>(requests.size()), requests.data(), &done, statuses);
+  }
+}
+
+template <class Value>
+std::vector<Value> gather(ncclComm_t comm, const std::vector<Value>& own) {
+  const auto bytes = static_cast<int>(own.size() * sizeof(Value));
+  std::vector<Value> all(own.size() * comm->size);
+  std::vector<MPI_Request> request(1);
+  MPI_Iallgather(own.data(), bytes, MPI_BYTE, all.data(), bytes, MPI_BYTE, comm->mpi,
+                 request.data());
+  complete(request);
+  return all;
+}
+
+// Two at once could start in one order here and in the other on another rank, and deadlock.
+void require_one_at_a_time() {
+  if (!running().clock.covers(latest_collective)) {
+    violation("collectives in no fixed order: {} and {}", name_of(latest_collective),
+              running().name);
+  }
+  latest_collective = running().epoch;
+}
+
+void require_agreement(ncclComm_t comm, const std::string& request) {
+  constexpr std::size_t kLength = 96;
+  std::vector<char> own(kLength);
+  request.copy(own.data(), kLength - 1);
+  const std::vector<char> all = gather(comm, own);
+  for (int rank = 0; rank < comm->size; ++rank) {
+    if (request == &all[rank * kLength]) continue;
+    violation("mismatched collective: rank {} asks for {}, and rank {} for {}", comm->rank, request,
+              rank, &all[rank * kLength]);
+  }
+}
+
+void suffer_fault(ncclComm_t comm) {
+  static const std::string fault = setting("LOCKSTEP_EMULATED_FAULT", "");
+  if (fault == "fail") comm->state = ncclRemoteError;
+  while (!fault.empty()) std::this_thread::sleep_for(1s);
+}
+
+struct Call {
+  const char* name;
+  const void* source;
+  Index source_count;
+  void* target;
+  Index target_count;
+  ncclComm_t comm;
+  int root = -1;
+  bool sums = true, sends = true, receives = true;
+  Index part = 0;  // of the result, which this rank receives
+};
+
+// Buffers may overlap only where the smaller one is this rank's part of the larger.
+void check_in_place(const Call& call) {
+  const auto* source = static_cast<const float*>(call.source);
+  const auto* target = static_cast<const float*>(call.target);
+  if (source + call.source_count <= target || target + call.target_count <= source) return;
+  const Index part = std::min(call.source_count, call.target_count) * call.comm->rank;
+  const Index expected = call.source_count == call.target_count  ? 0
+                         : call.source_count > call.target_count ? part
+                                                                 : -part;
+  if (target - source != expected) violation("wrong in-place offset in {}", call.name);
+}
+
+void run(const Call& call, bool captured) {
+  require_one_at_a_time();
+  if (std::string_view(call.name) == "an all-reduce") suffer_fault(call.comm);
+  require_agreement(call.comm, fmt::format("{} of {} with root {}{}", call.name, call.target_count,
+                                           call.root, captured ? " in a graph" : ""));
+  const Numbers source{DType::f32, call.source, call.source_count};
+  const std::vector<float> all =
+      gather(call.comm, call.sends ? source.read() : std::vector<float>(source.count));
+  if (!call.receives) return;
+  const auto first = all.begin() + call.part * call.target_count;
+  std::vector<float> result(first, first + call.target_count);
+  for (int rank = 1; call.sums && rank < call.comm->size; ++rank) {
+    for (Index i = 0; i < call.target_count; ++i) result[i] += first[rank * source.count + i];
+  }
+  touch(call.target, result.size() * sizeof(float), Access::write);
+  std::ranges::copy(result, static_cast<float*>(call.target));
+}
+
+ncclResult_t submit(const Call& call, bool supported, cudaStream_t stream) {
+  if (!supported || in_group) return ncclInvalidArgument;
+  check_in_place(call);
+  submit_launch(stream,
+                {call.name, [call, captured = is_capturing(stream)] { run(call, captured); },
+                 [](Epoch) { ++counts().nccl_calls; }});
+  return ncclSuccess;
+}
+
+void run_transfers(const std::vector<Transfer>& transfers) {
+  require_one_at_a_time();
+  std::vector<MPI_Request> requests;
+  for (const auto& [sends, data, count, peer, comm, stream] : transfers) {
+    touch(data, count * sizeof(float), sends ? Access::read : Access::write);
+    MPI_Request* request = &requests.emplace_back();
+    if (sends) MPI_Issend(data, count, MPI_FLOAT, peer, 0, comm->mpi, request);
+    if (!sends) MPI_Irecv(data, count, MPI_FLOAT, peer, 0, comm->mpi, request);
+  }
+  std::vector<MPI_Status> statuses(requests.size());
+  complete(requests, statuses.data());
+  for (std::size_t i = 0; i < transfers.size(); ++i) {
+    int count = 0;
+    MPI_Get_count(&statuses[i], MPI_FLOAT, &count);
+    if (!transfers[i].sends && count != transfers[i].count)
+      violation("mismatched send and receive");
+  }
+}
+
+ncclResult_t add_to_group(const Transfer& transfer, ncclDataType_t type) {
+  if (!in_group) violation("a send or receive outside a group blocks its stream, and may deadlock");
+  grouped.push_back(transfer);
+  return type == ncclFloat ? ncclSuccess : ncclInvalidArgument;
+}
+
+}  // namespace
+
+ncclResult_t ncclGetUniqueId(ncclUniqueId* uniqueId) {
+  *uniqueId = {"emulated\0id"};
+  return ncclSuccess;
+}
+
+ncclResult_t ncclCommInitRank(ncclComm_t* comm, int nranks, ncclUniqueId commId, int rank) {
+  ncclUniqueId expected;
+  ncclGetUniqueId(&expected);
+  if (std::memcmp(&commId, &expected, sizeof commId) != 0) violation("NCCL's id arrived damaged");
+  if (counts().gpu < 0) violation("NCCL starts before cudaSetDevice");
+  MPI_Comm mpi = MPI_COMM_NULL;
+  MPI_Comm_split(MPI_COMM_WORLD, 0, rank, &mpi);
+  *comm = wrap(mpi);
+  std::vector<int> gpus(nranks);
+  if ((*comm)->size != nranks) return ncclInvalidArgument;
+  MPI_Allgather(&counts().gpu, 1, MPI_INT, gpus.data(), 1, MPI_INT, mpi);
+  if (std::ranges::count(gpus, counts().gpu) > 1) violation("two ranks of NCCL share a GPU");
+  return ncclSuccess;
+}
+
+ncclResult_t ncclCommSplit(ncclComm_t comm, int color, int key, ncclComm_t* newcomm,
+                           ncclConfig_t* /*config*/) {
+  MPI_Comm mpi = MPI_COMM_NULL;
+  MPI_Comm_split(comm->mpi, color, key, &mpi);
+  *newcomm = wrap(mpi);
+  return ncclSuccess;
+}
+
+ncclResult_t ncclCommDestroy(ncclComm_t comm) {
+  synchronise_device();
+  if (live_graphs() > 0)
+    violation("a communicator ends before the graphs, for which NCCL would wait");
+  MPI_Comm_free(&comm->mpi);
+  delete comm;
+  return ncclSuccess;
+}
+
+ncclResult_t ncclCommGetAsyncError(ncclComm_t comm, ncclResult_t* asyncError) {
+  *asyncError = comm->state;
+  return ncclSuccess;
+}
+
+ncclResult_t ncclAllReduce(const void* sendbuff, void* recvbuff, size_t count,
+                           ncclDataType_t datatype, ncclRedOp_t op, ncclComm_t comm,
+                           cudaStream_t stream) {
+  const auto n = static_cast<Index>(count);
+  return submit({"an all-reduce", sendbuff, n, recvbuff, n, comm},
+                datatype == ncclFloat && op == ncclSum, stream);
+}
+
+ncclResult_t ncclReduceScatter(const void* sendbuff, void* recvbuff, size_t recvcount,
+                               ncclDataType_t datatype, ncclRedOp_t op, ncclComm_t comm,
+                               cudaStream_t stream) {
+  const auto n = static_cast<Index>(recvcount);
+  Call call{"a reduce-scatter", sendbuff, n * comm->size, recvbuff, n, comm};
+  call.part = comm->rank;
+  return submit(call, datatype == ncclFloat && op == ncclSum, stream);
+}
+
+ncclResult_t ncclAllGather(const void* sendbuff, void* recvbuff, size_t sendcount,
+                           ncclDataType_t datatype, ncclComm_t comm, cudaStream_t stream) {
+  const auto n = static_cast<Index>(sendcount);
+  Call call{"an all-gather", sendbuff, n, recvbuff, n * comm->size, comm};
+  call.sums = false;
+  return submit(call, datatype == ncclFloat, stream);
+}
+
+ncclResult_t ncclReduce(const void* sendbuff, void* recvbuff, size_t count, ncclDataType_t datatype,
+                        ncclRedOp_t op, int root, ncclComm_t comm, cudaStream_t stream) {
+  const auto n = static_cast<Index>(count);
+  Call call{"a reduce", sendbuff, n, recvbuff, n, comm, root};
+  call.receives = comm->rank == root;
+  return submit(call, datatype == ncclFloat && op == ncclSum, stream);
+}
+
+ncclResult_t ncclBroadcast(const void* sendbuff, void* recvbuff, size_t count,
+                           ncclDataType_t datatype, int root, ncclComm_t comm,
+                           cudaStream_t stream) {
+  const auto n = static_cast<Index>(count);
+  Call call{"a broadcast", sendbuff, n, recvbuff, n, comm, root};
+  call.sums = false;
+  call.sends = comm->rank == root;
+  call.part = root;
+  return submit(call, datatype == ncclFloat, stream);
+}
+
+ncclResult_t ncclSend(const void* sendbuff, size_t count, ncclDataType_t datatype, int peer,
+                      ncclComm_t comm, cudaStream_t stream) {
+  auto* data = static_cast<float*>(const_cast<void*>(sendbuff));
+  return add_to_group({true, data, static_cast<Index>(count), peer, comm, stream}, datatype);
+}
+
+ncclResult_t ncclRecv(void* recvbuff, size_t count, ncclDataType_t datatype, int peer,
+                      ncclComm_t comm, cudaStream_t stream) {
+  auto* data = static_cast<float*>(recvbuff);
+  return add_to_group({false, data, static_cast<Index>(count), peer, comm, stream}, datatype);
+}
+
+ncclResult_t ncclGroupStart() {
+  in_group = true;
+  return ncclSuccess;
+}
+
+// Only now does the group's work reach its stream.
+ncclResult_t ncclGroupEnd() {
+  in_group = false;
+  if (grouped.empty()) return ncclSuccess;
+  submit_launch(grouped.front().stream, {"a group of sends and receives",
+                                         [transfers = grouped] { run_transfers(transfers); },
+                                         [](Epoch) { ++counts().nccl_calls; }});
+  grouped.clear();
+  return ncclSuccess;
+}
+
+ncclResult_t ncclGetVersion(int* version) {
+  *version = NCCL_VERSION_CODE;
+  return ncclSuccess;
+}
+
+const char* ncclGetErrorString(ncclResult_t result) {
+  return result == ncclRemoteError ? "remote process exited or there was a network error"
+                                   : "an emulated error";
+}
+
+const char* ncclGetLastError(ncclComm_t /*comm*/) { return "emulated"; }
