@@ -37,6 +37,7 @@ struct DeviceFacts {
   Index free_bytes = 0;  // what this rank may still allocate
   // Convolutions want their input's bytes per pixel in multiples of this.
   Index pixel_alignment = 1;
+  bool asynchronous = true;  // the compute lane runs behind the host, and not on its cores
 };
 
 // An op whose algorithm and addresses are fixed.

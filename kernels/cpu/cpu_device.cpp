@@ -64,7 +64,8 @@ class CpuDevice final : public Device {
             .model = processor_model(),
             .transport = "mpi",
             .threads = threads_,
-            .free_bytes = available_memory_bytes() / ranks_on_machine_};
+            .free_bytes = available_memory_bytes() / ranks_on_machine_,
+            .asynchronous = false};
   }
 
   std::shared_ptr<std::byte> allocate(Index bytes, Memory /*where*/) override {

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <vector>
+
+#include "kernels/base/range.h"
+#include "layers/graph/graph.h"
+
+namespace lockstep {
+
+struct BucketOptions {
+  Index bytes = Index{8} << 20;
+  std::vector<Index> splits;  // if any: counts of parameters after which a bucket ends
+  Index parts = 1;            // every bucket must divide into this many aligned parts
+};
+
+struct Bucket {
+  Range elements;
+  int tensors = 0;
+  int last_node = 0;  // backward completes the bucket at this node
+};
+
+// One table of offsets, in elements, for all flat arenas: weights, gradients, optimizer slots and
+// 16-bit weights. Parameters lie in the order in which backward finishes them, so a bucket is a
+// slice and fusing copies nothing.
+//
+// The first bucket opens with what forward adds up over the batch: loss, hits and batch-norm
+// statistics. They ride with the gradients and cost no collective of their own.
+struct ArenaLayout {
+  static constexpr Index kAlignment = 64;
+  static constexpr Range kTotals{0, 3};
+
+  ArenaLayout(const Graph& graph, const BucketOptions& options);
+
+  std::vector<Range> parameters;  // by parameter id
+  std::vector<int> bucket_of;     // by parameter id
+  std::vector<Bucket> buckets;    // in the order of completion
+  std::vector<Range> statistics;  // by statistic id, within the running statistics and the drifts
+  Range drift, drift_squares;
+
+  Index elements() const { return buckets.back().elements.end(); }
+};
+
+}  // namespace lockstep

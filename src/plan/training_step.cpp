@@ -1,0 +1,172 @@
+#include "src/plan/training_step.h"
+
+#include "layers/graph/layer.h"
+#include "src/plan/local_sum.h"
+
+namespace lockstep {
+namespace {
+
+class StepWriter {
+ public:
+  StepWriter(TrainingStep& step, const Topology& topology, const StepOptions& options)
+      : step_(step),
+        program_(step.program),
+        graph_(*step.model.graph),
+        layout_(step.model.layout),
+        options_(options),
+        rank_(topology.rank),
+        reduction_(Reduction::make(program_, {step.route, topology, step.split, layout_,
+                                              options.cross_bucket_bytes, step.optimizer.sums})) {
+    std::optional<SumTree> tree;
+    if (options.batch.reproducible) tree.emplace(step.split.micro_batches());
+    for (const Bucket& bucket : layout_.buckets) {
+      local_sums_.emplace_back(slice(step.optimizer.sums, bucket.elements), tree);
+    }
+  }
+
+  void write() {
+    const std::vector<Range> waves = step_.split.waves_of(rank_);
+    for (const Range& numbers : waves) {  // several waves accumulate gradients
+      Wave wave = start_wave(numbers);
+      for (const Node& node : graph_.nodes) {
+        move_to(wave, node, node.name);
+        node.layer->forward(wave);
+      }
+      emit_loss(wave, numbers);
+
+      int bucket = 0;
+      for (int at = static_cast<int>(graph_.nodes.size()) - 1; at >= 0; --at) {
+        const Node& node = graph_.nodes[at];
+        move_to(wave, node, node.name + " backward");
+        node.layer->backward(wave);
+        for (; bucket < buckets() && layout_.buckets[bucket].last_node >= at; ++bucket) {
+          add_locally(bucket, numbers);
+          if (options_.overlap && numbers == waves.back()) add_across_ranks(bucket);
+        }
+      }
+    }
+    for (int bucket = 0; !options_.overlap && bucket < buckets(); ++bucket)
+      add_across_ranks(bucket);
+    emit_update(program_, step_.model, step_.optimizer, options_.update, step_.input.learning_rate,
+                options_.batch.batch);
+  }
+
+ private:
+  int buckets() const { return static_cast<int>(layout_.buckets.size()); }
+
+  Range local_samples(Index number) const {
+    const Range samples = step_.split.samples_of(number);
+    return {samples.first - step_.samples.first, samples.count};
+  }
+
+  Wave start_wave(Range numbers) {
+    const BatchSplit& split = step_.split;
+    const Index rows_per_rank = split.groups_cross_ranks() ? split.most_owned() : 0;
+    const auto row_of = [&](Index number) {
+      if (rows_per_rank == 0) return number - numbers.first;
+      const int owner = split.owner_of(number);
+      return owner * rows_per_rank + number - split.owned_by(owner).first;
+    };
+    Wave wave{.program = &program_,
+              .rows = rows_per_rank == 0 ? numbers.count : rows_per_rank * split.ranks(),
+              .rows_per_rank = rows_per_rank};
+    written_.clear();
+    for (Index number = numbers.first; number < numbers.end(); ++number) {
+      Pass::Bindings bindings =
+          step_.model.start_pass(program_, step_.input, local_samples(number));
+      const Range group = split.group_of(number);
+      bindings.training = true;
+      bindings.row = row_of(number);
+      bindings.group = {.first_row = row_of(group.first),
+                        .rows = row_of(group.end() - 1) + 1 - row_of(group.first),
+                        .samples = split.samples_of(group).count};
+      bind_gradients(bindings);
+      wave.passes.emplace_back(program_, graph_, std::move(bindings));
+    }
+    return wave;
+  }
+
+  void bind_gradients(Pass::Bindings& bindings) {
+    std::vector<Tensor>& written = written_.emplace_back();
+    for (LocalSum& sum : local_sums_) written.push_back(sum.open(program_));
+    for (std::size_t id = 0; id < graph_.parameters.size(); ++id) {
+      const int bucket = layout_.bucket_of[id];
+      const Range place = layout_.parameters[id];
+      bindings.parameters[id].gradient =
+          written[bucket]
+              .slice(place.first - layout_.buckets[bucket].elements.first, place.count)
+              .reshaped(graph_.parameters[id].shape);
+    }
+    for (std::size_t id = 0; id < graph_.statistics.size(); ++id) {
+      const Range channels = layout_.statistics[id];
+      bindings.statistics[id].drift = slice(slice(written[0], layout_.drift), channels);
+      bindings.statistics[id].drift_squares =
+          slice(slice(written[0], layout_.drift_squares), channels);
+    }
+  }
+
+  void move_to(Wave& wave, const Node& node, std::string label) {
+    program_.set_label(std::move(label));
+    for (Pass& pass : wave.passes) pass.move_to(node);
+  }
+
+  void emit_loss(Wave& wave, Range numbers) {
+    program_.set_label("loss");
+    for (Index i = 0; i < numbers.count; ++i) {
+      Pass& pass = wave.passes[i];
+      program_.emit(CrossEntropy{
+          .smoothing = options_.label_smoothing,
+          .gradient_weight = 1.0F / static_cast<float>(options_.batch.batch),
+          .logits = pass.output(),
+          .labels = slice(step_.input.labels, local_samples(numbers.first + i)),
+          .state = step_.optimizer.state,
+          .results = program_.temporary(DType::u8, {pass.samples(), sizeof(SampleResult)}),
+          .totals = slice(written_[i][0], ArenaLayout::kTotals),
+          .dlogits = pass.output_gradient()});
+    }
+  }
+
+  void add_locally(int bucket, Range numbers) {
+    label_bucket(bucket);
+    for (Index i = 0; i < numbers.count; ++i) {
+      local_sums_[bucket].add(program_, numbers.first + i, written_[i][bucket]);
+    }
+  }
+
+  void add_across_ranks(int bucket) {
+    label_bucket(bucket);
+    reduction_->emit(program_, bucket, local_sums_[bucket].sums());
+  }
+
+  void label_bucket(int bucket) { program_.set_label("bucket " + std::to_string(bucket + 1)); }
+
+  TrainingStep& step_;
+  Program& program_;
+  const Graph& graph_;
+  const ArenaLayout& layout_;
+  const StepOptions& options_;
+  int rank_;
+  std::unique_ptr<Reduction> reduction_;
+  std::vector<LocalSum> local_sums_;          // by bucket
+  std::vector<std::vector<Tensor>> written_;  // by pass of the current wave, then by bucket
+};
+
+Index pixel_bytes(const Graph& graph, const StepOptions& options) {
+  if (options.pixel_bytes_per_sample > 0) return options.pixel_bytes_per_sample;
+  return graph.input.shape.elements() * size_of(options.pixel_type);
+}
+
+}  // namespace
+
+TrainingStep::TrainingStep(const Graph& graph, const Topology& topology, const StepOptions& options)
+    : split(options.batch, graph, topology.ranks()),
+      samples(split.samples_of(split.owned_by(topology.rank))),
+      route(choose_route(topology, options.allreduce, options.batch.reproducible)),
+      model(graph, {options.bucket_bytes, options.bucket_splits, parts_per_bucket(route, topology)},
+            options.format),
+      optimizer(model, options.update.rule.kind),
+      input(samples.count, options.pixel_type, samples.count * pixel_bytes(graph, options)) {
+  StepWriter(*this, topology, options).write();
+}
+
+}  // namespace lockstep

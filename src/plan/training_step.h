@@ -1,0 +1,37 @@
+#pragma once
+
+#include "src/plan/reduction.h"
+#include "src/plan/update.h"
+
+namespace lockstep {
+
+struct StepOptions {
+  ComputeFormat format;
+  DType pixel_type = DType::u8;
+  Index pixel_bytes_per_sample = 0;  // 0: what an image of the network's input size takes
+  BatchOptions batch;
+  float label_smoothing = 0;
+  UpdateOptions update;
+
+  AllReduce allreduce = AllReduce::automatic;
+  Index bucket_bytes = Index{8} << 20;
+  std::vector<Index> bucket_splits;
+  Index cross_bucket_bytes = Index{8} << 20;
+  bool overlap = true;
+};
+
+// One rank's whole training step, from stored pixels to new weights. Needs no device.
+struct TrainingStep {
+  // The graph must outlive the step.
+  TrainingStep(const Graph& graph, const Topology& topology, const StepOptions& options);
+
+  BatchSplit split;
+  Range samples;  // this rank's, in the global batch
+  Route route;
+  ModelTensors model;
+  OptimizerTensors optimizer;
+  InputPacket input;
+  Program program;
+};
+
+}  // namespace lockstep

@@ -1,0 +1,30 @@
+#pragma once
+
+#include "src/plan/model_tensors.h"
+
+namespace lockstep {
+
+struct UpdateOptions {
+  OptimizerRule rule;
+  float weight_decay = 0;
+  bool decay_bias_and_norm = true;
+  float clip_norm = 0;
+  bool dynamic_loss_scale = false;
+};
+
+// What training keeps beside the model, in the same layout.
+struct OptimizerTensors {
+  OptimizerTensors(const ModelTensors& model, OptimizerKind kind);
+
+  Tensor sums;  // gradients, and what rides with them
+  Tensor first_slot;
+  Tensor second_slot;  // if the kind has one
+  Tensor state;        // one UpdateState
+};
+
+// From the summed gradients to new weights and running statistics. The check for overflow comes
+// after the sum, so all ranks skip a step or none does.
+void emit_update(Program& program, const ModelTensors& model, const OptimizerTensors& optimizer,
+                 const UpdateOptions& options, const Tensor& learning_rate, Index batch);
+
+}  // namespace lockstep
