@@ -1,0 +1,56 @@
+find_package(nlohmann_json 3 REQUIRED)
+find_package(Boost REQUIRED COMPONENTS program_options)
+find_package(HDF5 REQUIRED COMPONENTS C)
+find_library(XXHASH_LIBRARY xxhash REQUIRED)
+
+add_library(lockstep_plan STATIC
+  plan/arena_layout.cpp plan/batch_split.cpp plan/costs.cpp plan/evaluation_step.cpp
+  plan/input_packet.cpp plan/lane_order.cpp plan/local_sum.cpp plan/memory_fit.cpp
+  plan/memory_plan.cpp plan/model_tensors.cpp plan/reduction.cpp plan/sum_tree.cpp
+  plan/training_step.cpp plan/update.cpp)
+target_link_libraries(lockstep_plan PUBLIC lockstep_layers)
+
+add_library(lockstep_train STATIC
+  infer/evaluator.cpp infer/score.cpp
+  runtime/agreement.cpp runtime/arenas.cpp runtime/executor.cpp runtime/feed.cpp
+  runtime/json_object.cpp runtime/log.cpp runtime/model_card.cpp runtime/readback.cpp
+  runtime/weights.cpp
+  train/checkpoint.cpp train/loop.cpp train/run_folder.cpp train/schedule.cpp train/stop_vote.cpp
+  train/trainer.cpp
+  train/hooks/checkpoints.cpp train/hooks/console.cpp train/hooks/divergence.cpp
+  train/hooks/metrics_log.cpp train/hooks/pausing.cpp train/hooks/summary.cpp
+  train/hooks/tensorboard.cpp train/hooks/validation.cpp)
+target_link_libraries(lockstep_train
+  PUBLIC lockstep_plan lockstep_io lockstep_mpi
+  PRIVATE nlohmann_json::nlohmann_json ${XXHASH_LIBRARY} Threads::Threads)
+
+add_library(lockstep_options STATIC
+  app/options/command_line.cpp app/options/option_table.cpp app/options/options.cpp
+  app/options/value_kind.cpp)
+target_link_libraries(lockstep_options PUBLIC lockstep_train PRIVATE Boost::program_options)
+
+add_executable(trainer
+  app/back_ends.cpp app/inference.cpp app/job.cpp app/main.cpp app/model_choice.cpp
+  app/resuming.cpp app/settings.cpp
+  app/commands/bench.cpp app/commands/bench_step.cpp app/commands/eval.cpp app/commands/export.cpp
+  app/commands/inspect.cpp app/commands/inspect_data.cpp app/commands/inspect_model.cpp
+  app/commands/inspect_plan.cpp app/commands/pack.cpp app/commands/predict.cpp
+  app/commands/train.cpp)
+# The CUDA module takes these three from the program, so all of their code must be in it.
+target_link_libraries(trainer PRIVATE
+  -Wl,--whole-archive lockstep_mpi lockstep_api lockstep_base -Wl,--no-whole-archive
+  lockstep_options HDF5::HDF5 Boost::headers ${XXHASH_LIBRARY} ${CMAKE_DL_LIBS})
+set_target_properties(trainer PROPERTIES ENABLE_EXPORTS ON RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+set_source_files_properties(app/main.cpp PROPERTIES COMPILE_DEFINITIONS LOCKSTEP_VERSION="${PROJECT_VERSION}")
+target_compile_definitions(trainer PRIVATE LOCKSTEP_HAS_CPU=$<BOOL:${LOCKSTEP_CPU}>)
+if(LOCKSTEP_CPU)
+  target_link_libraries(trainer PRIVATE lockstep_cpu)
+endif()
+if(TARGET lockstep_cuda)
+  add_dependencies(trainer lockstep_cuda)
+endif()
+
+# None of this runs once per element, and -O1 builds it in half the time.
+foreach(target lockstep_plan lockstep_options trainer)
+  target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O1>)
+endforeach()

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "kernels/api/device.h"
+#include "kernels/mpi/cluster.h"
+
+// The one place that names the back ends.
+namespace lockstep {
+
+enum class DeviceWish { automatic, cpu, cuda };
+
+struct BackEnd {
+  std::unique_ptr<Device> device;
+  std::string libraries;  // with their versions
+};
+
+// Collective.
+BackEnd open_back_end(DeviceWish wish, const DeviceOptions& options, const mpi::Cluster& cluster);
+
+// A line for each back end: its libraries, or why it is not there.
+std::string describe_back_ends();
+
+}  // namespace lockstep

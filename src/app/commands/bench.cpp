@@ -1,0 +1,18 @@
+#include "src/app/commands/commands.h"
+
+namespace lockstep::commands {
+
+ExitCode bench(Job& job) {
+  const std::map<std::string, void (*)(Job&)> parts{{"step", bench_step}};
+  const std::vector<std::string>& words = job.options.arguments;
+  const auto part = parts.find(words.empty() ? "" : words[0]);
+  if (part == parts.end()) {
+    std::string names;
+    for (const auto& [name, run] : parts) names += (names.empty() ? "" : "|") + name;
+    reject("bench needs the part to time: trainer bench {}", names);
+  }
+  part->second(job);
+  return ExitCode::finished;
+}
+
+}  // namespace lockstep::commands

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <filesystem>
+
+#include "kernels/base/error.h"
+#include "src/app/job.h"
+
+// Every rank runs the command.
+namespace lockstep::commands {
+
+ExitCode train(Job& job);
+ExitCode pack(Job& job);
+ExitCode inspect(Job& job);
+ExitCode eval(Job& job);
+ExitCode predict(Job& job);
+ExitCode export_weights(Job& job);
+ExitCode bench(Job& job);
+
+// Parts of the above. Those of `inspect` run on rank 0 alone.
+void inspect_data(Job& job, const std::filesystem::path& path);
+void inspect_model(Job& job);
+void inspect_plan(Job& job);
+void bench_step(Job& job);
+
+}  // namespace lockstep::commands

@@ -1,0 +1,82 @@
+#include "io/formats/safetensors.h"
+#include "src/app/commands/commands.h"
+#include "src/runtime/agreement.h"
+#include "src/train/checkpoint.h"
+#include "src/train/run_folder.h"
+
+namespace lockstep::commands {
+namespace {
+
+namespace fs = std::filesystem;
+
+void inspect_checkpoint(Job& job, const fs::path& path) {
+  FoundCheckpoint found = open_checkpoint(path, "inspect", job.log);
+  const auto [identity, state, validations] = decode(std::move(found.contents), found.path);
+  const NetworkSpec& network = identity.card.network;
+  const Index parameters = build_network(network).parameter_count();
+  const std::string hash = hash_of(state.weights);
+
+  JsonObject result;
+  result.set("file", found.path.string()).set("model", network.name).set("parameters", parameters);
+  result.set("step", state.step).set("total_steps", identity.total_steps).set("weights_hash", hash);
+  std::string text = fmt::format(
+      "{}: a checkpoint, whole, at step {} of {}\n  network  {}: {} parameters, input {}, {} "
+      "classes\n  weights  {}\n  made on  {}\n",
+      found.path.string(), state.step, identity.total_steps, network.name, count_text(parameters),
+      network.input.to_string(), network.classes, hash, identity.platform);
+  if (const auto& latest = validations.latest) {
+    result.set("val", json_of(latest->score).set("step", latest->step));
+    text += fmt::format("  val      {} at step {}\n", describe(latest->score), latest->step);
+  }
+  JsonObject options;
+  text += "  options\n";
+  for (const auto& [name, value] : identity.options) {
+    options.set(name, value);
+    text += fmt::format("    {} = {}\n", name, value);
+  }
+  job.print(job.wants_json() ? result.set("options", options).line() : text);
+}
+
+void inspect_safetensors(Job& job, const fs::path& path) {
+  JsonObject shapes;
+  std::string text;
+  for (const NamedTensor& tensor : io::read_safetensors(path).tensors) {
+    shapes.set(tensor.name, std::vector(tensor.shape.begin(), tensor.shape.end()));
+    text += fmt::format("{:48} {}\n", tensor.name, tensor.shape.to_string());
+  }
+  job.print(job.wants_json() ? JsonObject().set("tensors", shapes).line() : text);
+}
+
+void inspect_path(Job& job, const fs::path& path) {
+  if (path.extension() == ".safetensors") {
+    inspect_safetensors(job, path);
+  } else if (fs::is_directory(RunFolder(path).checkpoints()) ||
+             (fs::is_regular_file(path) && io::is_checkpoint(path))) {
+    inspect_checkpoint(job, path);
+  } else {
+    inspect_data(job, path);
+  }
+}
+
+}  // namespace
+
+ExitCode inspect(Job& job) {
+  const Options& options = job.options;
+  on_root(job.world(), [&] {
+    if (!options.arguments.empty()) {
+      if (options.is_typed("model") || options.is_on("plan") || options.has("graphviz")) {
+        reject("inspect takes a PATH, or --model with --plan and --graphviz, but not both");
+      }
+      inspect_path(job, options.arguments[0]);
+    } else if (!options.has("model")) {
+      reject("inspect needs the PATH of a data set or a checkpoint, or --model NAME");
+    } else if (options.is_on("plan")) {
+      inspect_plan(job);
+    } else {
+      inspect_model(job);
+    }
+  });
+  return ExitCode::finished;
+}
+
+}  // namespace lockstep::commands

@@ -1,0 +1,78 @@
+#include "io/files/atomic_write.h"
+#include "src/app/commands/commands.h"
+#include "src/app/model_choice.h"
+#include "src/plan/costs.h"
+#include "src/plan/evaluation_step.h"
+
+namespace lockstep::commands {
+namespace {
+
+// Of one sample's forward pass, by node.
+std::vector<Index> forward_flops(const Graph& graph) {
+  const EvaluationStep step(ModelTensors(graph, {}, {}),
+                            InputPacket(1, DType::u8, graph.input.shape.elements()));
+  std::map<std::string, Index> by_name;
+  for (const Instruction& instruction : step.program.instructions())
+    by_name[instruction.label] += cost_of(instruction.op).flops;
+  std::vector<Index> flops;
+  flops.reserve(graph.nodes.size());
+  // A bias shares the name of the layer before it.
+  for (const Node& node : graph.nodes) flops.push_back(std::exchange(by_name[node.name], 0));
+  return flops;
+}
+
+std::string graphviz_text(const Graph& graph) {
+  std::string text =
+      fmt::format("digraph \"{}\" {{\n  node [shape=box];\n  v{} [label=\"input\"];\n", graph.name,
+                  graph.input.id);
+  for (const Node& node : graph.nodes) {
+    text += fmt::format("  v{} [label=\"{}\\n{}\"];\n", node.output.id, node.name, describe(node));
+    for (const Value& input : node.inputs) {
+      text += fmt::format("  v{} -> v{} [label=\" {}\"];\n", input.id, node.output.id,
+                          input.shape.to_string());
+    }
+  }
+  return text + "}\n";
+}
+
+}  // namespace
+
+void inspect_model(Job& job) {
+  const Graph graph = build_network(card_for_training(job.options, nullptr, nullptr).network);
+  if (job.options.has("graphviz"))
+    io::write_atomically(job.options.text("graphviz"), graphviz_text(graph));
+
+  const auto row = [](const auto&... cells) {
+    return fmt::format("{:32} {:30} {:>12} {:>12} {:>15}\n", cells...);
+  };
+  std::string table = row("layer", "kind", "output", "parameters", "FLOPs");
+  JsonObject layers;
+  const std::vector<Index> flops = forward_flops(graph);
+  Index all_flops = 0;
+  for (std::size_t i = 0; i < graph.nodes.size(); ++i) {
+    const Node& node = graph.nodes[i];
+    const Shape& output = node.output.shape;
+    Index parameters = 0;
+    for (const ParameterId id : node.parameters) parameters += graph[id].shape.elements();
+    all_flops += flops[i];
+    table += row(node.name, describe(node), output.to_string(), count_text(parameters),
+                 count_text(flops[i]));
+    JsonObject layer;
+    layer.set("name", node.name)
+        .set("kind", describe(node))
+        .set("output", std::vector(output.begin(), output.end()));
+    layers.append("layers", layer.set("parameters", parameters).set("flops", flops[i]));
+  }
+  table += row(graph.name, "for one image of " + graph.input.shape.to_string(), "",
+               count_text(graph.parameter_count()), count_text(all_flops));
+
+  JsonObject result;
+  result.set("model", graph.name)
+      .set("input", std::vector(graph.input.shape.begin(), graph.input.shape.end()));
+  result.set("classes", graph.logits().channels())
+      .set("parameters", graph.parameter_count())
+      .set("flops", all_flops);
+  job.print(job.wants_json() ? result.merge(layers).line() : table);
+}
+
+}  // namespace lockstep::commands

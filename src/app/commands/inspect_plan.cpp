@@ -1,0 +1,88 @@
+#include <array>
+
+#include "src/app/commands/commands.h"
+#include "src/app/model_choice.h"
+#include "src/app/settings.h"
+#include "src/plan/costs.h"
+#include "src/plan/memory_plan.h"
+
+namespace lockstep::commands {
+namespace {
+
+Roofline choose_roofline(const Options& options) {
+  struct DataSheet {
+    std::array<double, 4> dense_teraflops;  // in the order of --precision
+    double gigabytes_per_second;
+  };
+  // The SXM boards.
+  const std::map<std::string, DataSheet> sheets{{"a100", {{19.5, 156, 312, 312}, 2039}},
+                                                {"h100", {{67, 495, 989, 989}, 3350}},
+                                                {"h200", {{67, 495, 989, 989}, 4800}}};
+  const std::string name = options.text("roofline");
+  if (const auto sheet = sheets.find(name); sheet != sheets.end()) {
+    return {sheet->second.dense_teraflops[options.choice<int>("precision")] * 1e12,
+            sheet->second.gigabytes_per_second * 1e9};
+  }
+  try {
+    const auto figures =
+        split_list(kinds::list("", kinds::real(kinds::kPositive), 2).normalise(name));
+    return {std::stod(figures[0]) * 1e12, std::stod(figures[1]) * 1e9};
+  } catch (const Error&) {
+    reject(
+        "--roofline {}: expected a100, h100, h200, or a device's TFLOP/s and GB/s, such as 0.2,40",
+        name);
+  }
+}
+
+}  // namespace
+
+void inspect_plan(Job& job) {
+  Options& options = job.options;
+  assume_dependent_defaults(options);
+  const Roofline roofline = choose_roofline(options);
+  const Graph graph = build_network(card_for_training(options, nullptr, nullptr).network);
+  StepOptions wishes = step_options(options);
+  wishes.format.pixel_alignment = 16;  // as on a GPU
+  const TrainingStep step(graph, job.cluster.topology(), wishes);
+  const MemoryPlan memory(step.program);
+
+  const auto row = [](const auto&... cells) {
+    return fmt::format("{:40} {:24} {:>19} {:>11} {:>11} {:>12}\n", cells...);
+  };
+  std::string table = row("layer", "op", "FLOPs", "moved", "in memory", "roofline us");
+  JsonObject ops;
+  Cost total;
+  double seconds = 0;
+  for (std::size_t i = 0; i < step.program.instructions().size(); ++i) {
+    const auto& [op, lane, label] = step.program.instructions()[i];
+    const Cost cost = cost_of(op);
+    const Index live = memory.lasting_bytes + memory.live_bytes[i];
+    total.flops += cost.flops;
+    total.bytes += cost.bytes;
+    seconds += roofline.seconds(cost);
+    table += row(label, name_of(op), count_text(cost.flops), bytes_text(cost.bytes),
+                 bytes_text(live), fmt::format("{:.1f}", 1e6 * roofline.seconds(cost)));
+    JsonObject entry;
+    entry.set("layer", label).set("op", name_of(op)).set("flops", cost.flops);
+    ops.append("ops", entry.set("bytes", cost.bytes).set("live_bytes", live));
+  }
+  const double rate = options.real("batch") / seconds;
+  table += fmt::format(
+      "\n{}, batch {}, {}; rank 0 of {}: {} ops, {} FLOPs, {} moved, {} at the peak (without "
+      "workspaces)\n"
+      "roofline for {}: at least {:.2f} ms a step, so at most {:.0f} images/s. This is a bound, "
+      "not a measurement\n",
+      graph.name, options.text("batch"), options.text("precision"), job.world().size(),
+      step.program.instructions().size(), count_text(total.flops), bytes_text(total.bytes),
+      bytes_text(memory.total_bytes()), options.text("roofline"), 1e3 * seconds, rate);
+
+  JsonObject result;
+  result.set("model", graph.name)
+      .set("parameters", graph.parameter_count())
+      .set("flops", total.flops);
+  result.set("bytes", total.bytes).set("peak_bytes", memory.total_bytes());
+  result.set("roofline_ms", 1e3 * seconds).set("roofline_images_per_s", rate);
+  job.print(job.wants_json() ? result.merge(ops).line() : table);
+}
+
+}  // namespace lockstep::commands

@@ -1,0 +1,34 @@
+#include "io/pack/pack.h"
+
+#include "src/app/commands/commands.h"
+#include "src/app/settings.h"
+
+namespace lockstep::commands {
+
+ExitCode pack(Job& job) {
+  const Options& options = job.options;
+  const io::PackOptions wishes{
+      .from = options.required("from", "pack"),
+      .out = options.required("out", "pack"),
+      .data = data_options(options),
+      .split = options.text("split"),
+      .shard_samples = options.integer("shard-samples"),
+      .resize = options.integer("resize"),
+      .skip_bad = options.is_on("skip-bad"),
+      .progress = [&](Index done, Index total) { job.log.progress(done, total, "packing"); }};
+  const mpi::Group& ranks = job.world();
+  const io::PackReport report = io::pack(
+      wishes,
+      {ranks.rank(), ranks.size(), [&](const std::string& own) { return ranks.all_gather(own); }});
+
+  for (const std::string& note : report.notes) job.log.warning("{}", note);
+  job.log.info("{} {} in {}: {}", report.already_packed ? "already packed:" : "packed",
+               report.description, wishes.out.string(), counted(report.shards, "shard"));
+  for (const io::SplitInfo& split : report.splits) {
+    job.log.info("  {}: {} of {}, {} classes", split.name, counted(split.size, "sample"),
+                 split.shape_text(), split.classes);
+  }
+  return ExitCode::finished;
+}
+
+}  // namespace lockstep::commands

@@ -1,0 +1,203 @@
+#include "io/files/atomic_write.h"
+#include "io/files/folder_claim.h"
+#include "src/app/commands/commands.h"
+#include "src/app/model_choice.h"
+#include "src/app/resuming.h"
+#include "src/app/settings.h"
+#include "src/plan/memory_plan.h"
+#include "src/runtime/agreement.h"
+#include "src/train/hooks/hooks.h"
+
+namespace lockstep::commands {
+namespace {
+
+// Until a save has been timed, the time limit reckons with a slow, shared file system.
+constexpr double kSlowDiskBytesPerSecond = 50e6;
+
+struct Data {
+  io::ChosenData splits;
+  std::string train_fingerprint, val_fingerprint;
+};
+
+Data open_data(Job& job, const LoadedModel* loaded) {
+  Options& options = job.options;
+  Data data;
+  on_every_rank(job.world(), [&] {
+    if (options.has("data")) {
+      data.splits = io::open_for_training(options.text("data"), options.text("val"),
+                                          options.text("split"), data_options(options));
+    } else {
+      if (options.has("val"))
+        reject("--val needs --data: without that, the run trains on a generated set");
+      data.splits = generated_data_for(card_for_training(options, nullptr, loaded).network,
+                                       options.integer("batch"));
+    }
+    data.train_fingerprint = fmt::format("{:016x}", data.splits.train->fingerprint());
+    if (data.splits.val)
+      data.val_fingerprint = fmt::format("{:016x}", data.splits.val->fingerprint());
+  });
+  job.require_same("data", fmt::format("training set {}\nvalidation set {}", data.train_fingerprint,
+                                       data.val_fingerprint));
+  if (options.integer("eval-every") == 0) data.splits.val = nullptr;
+  return data;
+}
+
+TrainingState fresh_state(Job& job, const Graph& graph, std::optional<LoadedModel> loaded) {
+  const Options& options = job.options;
+  TrainingState state{
+      .weights = initial_weights(graph, options.choice<Init>("init"), options.integer("seed")),
+      .update = first_update_state(options)};
+  if (loaded)
+    adopt_weights(state.weights, graph, std::move(loaded->weights), loaded->file, job.log);
+  return state;
+}
+
+TrainingState saved_state(const Graph& graph, Resumed& resumed) {
+  TrainingState state = std::move(resumed.checkpoint.state);
+  state.weights = exact_weights(graph, std::move(state.weights), resumed.file);
+  return state;
+}
+
+void announce(Job& job, const io::ChosenData& data, const Graph& graph, const Trainer& trainer) {
+  Log& log = job.log;
+  const io::SplitInfo& train = data.train->info();
+  log.info("data     {}: {} to train on, {} to validate; {}", data.description,
+           count_text(train.size), data.val ? count_text(data.val->info().size) : "none",
+           train.shape_text());
+  for (const std::string& note : data.notes) log.warning("{}", note);
+  log.info("network  {}: {} parameters, input {}, {} classes", graph.name,
+           count_text(graph.parameter_count()), graph.input.shape.to_string(),
+           graph.logits().channels());
+  if (job.options.real("dropout") > 0 && !graph.has_dropout)
+    log.warning("--dropout has no effect: {} has no dropout", graph.name);
+
+  const TrainingStep& plan = trainer.plan();
+  const Schedule& schedule = trainer.options().schedule;
+  log.info(
+      "steps    {} ({} an epoch) of {} samples, in passes of at most {}; {} planned on each rank",
+      schedule.total_steps, schedule.steps_per_epoch, job.options.text("batch"),
+      plan.split.largest_micro_batch(), bytes_text(MemoryPlan(plan.program).total_bytes()));
+  if (plan.route == Route::none) return;
+  const std::vector<Bucket>& buckets = plan.model.layout.buckets;
+  log.info("sums     {}, in {}", name_of(plan.route), counted(std::ssize(buckets), "bucket"));
+  for (const Bucket& bucket : buckets) {
+    log.debug("         {} in {}, ready after {}",
+              bytes_text(bucket.elements.count * size_of(DType::f32)),
+              counted(bucket.tensors, "tensor"), graph.nodes[bucket.last_node].name);
+  }
+}
+
+// The run's folder, and rank 0's claim on it.
+class Output {
+ public:
+  // An existing folder is claimed at once. A new one waits until the run is known to be sound, so
+  // that a mistake in the options leaves nothing behind.
+  explicit Output(Job& job) : job_(job) {
+    if (job.options.has("out")) folder_.emplace(job.options.text("out"));
+    on_root(job.world(), [&] {
+      if (folder_ && std::filesystem::exists(folder_->path())) claim_.emplace(folder_->path());
+    });
+  }
+
+  const RunFolder* named_folder() const { return folder_ ? &*folder_ : nullptr; }
+
+  const RunFolder& open(const std::optional<Resumed>& resumed) {
+    on_root(job_.world(), [&] {
+      if (!folder_) folder_ = RunFolder::make_new("runs");
+      if (!claim_) claim_.emplace(folder_->path());
+      job_.options.assume("out", folder_->path());
+      std::filesystem::create_directories(folder_->checkpoints());
+      io::remove_unfinished_writes(folder_->path());
+      io::remove_unfinished_writes(folder_->checkpoints());
+      if (resumed && resumed->is_newest_in_folder) RunFolder::set_aside(resumed->damaged);
+      io::write_atomically(folder_->config(), ini_text(job_.options, kTrain));
+    });
+    return folder_.emplace(job_.world().broadcast(job_.options.text("out")));
+  }
+
+ private:
+  Job& job_;
+  std::optional<RunFolder> folder_;
+  std::optional<io::FolderClaim> claim_;
+};
+
+void add_hooks(Loop& loop, Job& job, const RunFolder& folder, const RunIdentity& identity,
+               bool holds_first_state, StopVote& vote, const DeviceFacts& device) {
+  const Options& options = job.options;
+  const TrainerOptions& settings = loop.trainer().options();
+  on_root(job.world(), [&] {
+    loop.add(hooks::console(settings, job.log));
+    loop.add(hooks::metrics_log(folder, loop, options.integer("log-every")));
+    loop.add(hooks::tensorboard(folder, loop.step(), options.integer("log-every")));
+  });
+  loop.add(hooks::preemption(vote));
+  loop.add(hooks::divergence(settings.step.update.dynamic_loss_scale, job.log));
+  if (loop.trainer().can_validate())
+    loop.add(hooks::validation(options.integer("eval-every"), vote));
+  if (options.has("stop-after-steps"))
+    loop.add(hooks::pause_after(options.integer("stop-after-steps")));
+  const Index every_steps = options.integer(
+      "checkpoint-every", options.integer("checkpoint-epochs") * settings.schedule.steps_per_epoch);
+  loop.add(hooks::checkpoints(job.cluster, folder, identity,
+                              {every_steps, options.integer("keep"), holds_first_state}, vote,
+                              job.log));
+  if (job.cluster.is_root()) loop.add(hooks::summary(folder, job.world().size(), device));
+}
+
+}  // namespace
+
+ExitCode train(Job& job) {
+  Options& options = job.options;
+  Output output(job);
+  std::optional<Resumed> resumed = find_checkpoint(job, output.named_folder());
+  std::optional<LoadedModel> loaded;
+  if (resumed) {
+    loaded = {.card = resumed->checkpoint.identity.card};
+    loaded->card.network.name = options.text("model");
+  } else if (options.has("load")) {
+    loaded = load_model(job, options.text("load"));
+  }
+  assume_dependent_defaults(options);
+
+  const Data data = open_data(job, loaded ? &*loaded : nullptr);
+  const io::SplitInfo& train_set = data.splits.train->info();
+  const ModelCard card = card_for_training(options, &train_set, loaded ? &*loaded : nullptr);
+  const Graph graph = build_network(card.network);
+  TrainerOptions settings = trainer_options(options, train_set, card.normalization);
+
+  const BackEnd back_end = job.open_back_end();
+  const DeviceFacts device = back_end.device->facts();
+  settings.workers = loader_workers(options, train_set, device);
+  const RunIdentity identity{card,
+                             options.effective(kTrain),
+                             data.train_fingerprint,
+                             data.val_fingerprint,
+                             settings.schedule.total_steps,
+                             fmt::format("{} with {}, {}", device.model,
+                                         counted(device.threads, "thread"), back_end.libraries)};
+  if (resumed) check_same_run(*resumed, identity, job.log);
+
+  Trainer trainer(
+      *back_end.device, job.cluster, graph, data.splits.train, data.splits.val, settings,
+      resumed ? saved_state(graph, *resumed) : fresh_state(job, graph, std::move(loaded)));
+  const RunFolder& folder = output.open(resumed);
+  announce(job, data.splits, graph, trainer);
+  job.log.info(
+      "out      {}{}", folder.path().string(),
+      resumed ? fmt::format("; resuming at step {} from {}", trainer.step(), resumed->file) : "");
+
+  const bool continues_here = resumed && resumed->is_newest_in_folder;
+  ValidationRecord validations = resumed ? resumed->checkpoint.validations : ValidationRecord();
+  if (!continues_here) validations.best.reset();  // that one's file is in another folder
+  const double checkpoint_bytes =
+      3.0 * static_cast<double>(graph.parameter_count() * size_of(DType::f32));
+  StopVote vote(job.world(), options.has("time-limit") ? seconds_of(options.text("time-limit")) : 0,
+                checkpoint_bytes / kSlowDiskBytesPerSecond);
+  Loop loop(trainer, validations);
+  add_hooks(loop, job, folder, identity,
+            continues_here && resumed->file != folder.best_checkpoint(), vote, device);
+  loop.run();
+  return loop.is_pausing() ? ExitCode::paused : ExitCode::finished;
+}
+
+}  // namespace lockstep::commands

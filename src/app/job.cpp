@@ -1,0 +1,105 @@
+#include "src/app/job.h"
+
+#include <xxhash.h>
+
+#include <fstream>
+#include <sstream>
+
+#include "kernels/base/error.h"
+#include "src/runtime/agreement.h"
+
+namespace lockstep {
+namespace {
+
+std::string hash_of_program() {
+  std::ostringstream contents;
+  contents << std::ifstream("/proc/self/exe", std::ios::binary).rdbuf();
+  return fmt::format("program {:016x}",
+                     XXH3_64bits(contents.view().data(), contents.view().size()));
+}
+
+// One line for each option of the command, so that a difference can be named.
+std::string shared_options(const Options& options, CommandBit command) {
+  std::string lines;
+  for (const OptionSpec* spec : all_options()) {
+    const bool may_differ =
+        spec->role == Role::source ||
+        (spec->role == Role::local && !(spec->name == "threads" && options.is_on("reproducible")));
+    if ((spec->commands & command) == 0 || may_differ) continue;
+    lines += options.has(spec->name)
+                 ? fmt::format("--{} {}\n", spec->name, options.text(spec->name))
+                 : fmt::format("no --{}\n", spec->name);
+  }
+  return lines;
+}
+
+}  // namespace
+
+Job::Job(CommandBit command, Options given)
+    : options(std::move(given)),
+      cluster(static_cast<int>(options.integer("ranks-per-node"))),
+      log(cluster.is_root() ? options.choice<LogLevel>("log-level") : LogLevel::error,
+          wants_json() ? stderr : stdout) {
+  if (world().size() > 1) {
+    // Packing waits on the file system for as long as that takes.
+    if ((find_option("stall-timeout")->commands & command) != 0)
+      watchdog_.emplace(cluster, options.real("stall-timeout"));
+    require_same("build", hash_of_program());
+    require_same("options", shared_options(options, command));
+  }
+  for (const OptionSpec* spec : all_options()) {
+    if (!options.is_typed(spec->name) || options.applies(*spec)) continue;
+    const std::string& other = spec->only_with.option;
+    log.warning("--{} has no effect with --{} {}", spec->name, other, options.text(other));
+  }
+}
+
+void Job::print(const std::string& text) const {
+  if (!cluster.is_root()) return;
+  if (std::fputs(text.c_str(), stdout) < 0 || std::fflush(stdout) != 0)
+    fail("cannot write to standard output");
+}
+
+BackEnd Job::open_back_end() {
+  const bool reproducible = options.is_on("reproducible");
+  // oneDNN's sums change with the number of threads, so that must not follow from the ranks.
+  if (reproducible) options.assume("threads", "1");
+  BackEnd back_end =
+      lockstep::open_back_end(options.choice<DeviceWish>("device"),
+                              {.threads = static_cast<int>(options.integer("threads")),
+                               .allow_tf32 = options.text("precision") == "tf32",
+                               .reproducible = reproducible,
+                               .capture_graphs = options.is_on("cuda-graphs"),
+                               .transport = options.choice<Transport>("transport")},
+                              cluster);
+  const DeviceFacts facts = back_end.device->facts();
+  if (reproducible)
+    require_same("device, which --reproducible cannot allow",
+                 facts.model + ", " + back_end.libraries);
+  const Topology& topology = cluster.topology();
+  log.info("device   {} ({}), {}; {} on {}{}", facts.kind, facts.model, options.text("precision"),
+           counted(topology.ranks(), "rank"), counted(topology.nodes(), "node"),
+           facts.kind == "cpu" ? ", " + counted(facts.threads, "thread") + " each"
+                               : ", through " + facts.transport);
+  log.debug("         {}", back_end.libraries);
+  return back_end;
+}
+
+void Job::require_same(const std::string& what, const std::string& text) const {
+  const std::string first = world().broadcast(text);
+  on_every_rank(world(), [&] {
+    if (first == text) return;
+    std::istringstream first_lines(first);
+    std::istringstream own_lines(text);
+    std::string theirs;
+    std::string ours;
+    while (theirs == ours && std::getline(first_lines, theirs)) std::getline(own_lines, ours);
+    const int rank = world().rank();
+    reject(
+        "the ranks differ in their {}: rank 0 on {} has {}, and rank {} on {} has {}. Start all of "
+        "them alike",
+        what, cluster.host_of(0), theirs, rank, cluster.host_of(rank), ours);
+  });
+}
+
+}  // namespace lockstep

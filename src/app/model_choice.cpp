@@ -1,0 +1,173 @@
+#include "src/app/model_choice.h"
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "io/data/generated.h"
+#include "io/formats/safetensors.h"
+#include "io/loader/augmentation.h"
+#include "src/runtime/agreement.h"
+#include "src/train/checkpoint.h"
+#include "src/train/run_folder.h"
+
+namespace lockstep {
+namespace {
+
+io::CheckpointFile read_weights(const std::filesystem::path& path, Log& log) {
+  io::CheckpointFile file;
+  if (path.extension() == ".safetensors") {
+    io::Safetensors contents = io::read_safetensors(path);
+    if (contents.metadata.contains(kCardKeyInSafetensors))
+      file.metadata["model"] = contents.metadata[kCardKeyInSafetensors];
+    file.groups["weights"] = std::move(contents.tensors);
+    return file;
+  }
+  if (std::filesystem::is_regular_file(path) && !io::is_checkpoint(path)) {
+    reject(
+        "{} is neither a checkpoint nor a .safetensors file. Save PyTorch's weights with "
+        "safetensors.torch.save_file(model.state_dict(), ...)",
+        path.string());
+  }
+  file = open_checkpoint(path, "--load", log).contents;
+  std::erase_if(file.groups, [](const auto& group) { return group.first != "weights"; });
+  return file;
+}
+
+// The first filter tells the channels, and the last bias the classes.
+NetworkSpec foreign_network(const std::string& name, const Weights& weights) {
+  NetworkSpec network = usual_spec(name);
+  const Graph graph = build_network(network);
+  for (const NamedTensor& tensor : weights) {
+    const std::string plain = without_wrapper_prefix(tensor.name);
+    if (tensor.values.empty()) continue;
+    if (plain == graph.parameters.front().name && tensor.shape.rank() == 4)
+      network.input[2] = tensor.shape[1];
+    if (plain == graph.parameters.back().name && tensor.shape.rank() == 1)
+      network.classes = tensor.shape[0];
+  }
+  return network;
+}
+
+void take_size(Shape& input, const io::SplitInfo& data) {
+  if (!data.varying()) input = {data.height, data.width, input[2]};
+}
+
+double usual_scale(const io::SplitInfo* data) {
+  return data != nullptr && data->pixel_type != DType::u8 ? 1 : 1.0 / 255;
+}
+
+std::string list_text(const std::vector<double>& values) {
+  std::string text;
+  for (const double value : values) text += fmt::format("{}{}", text.empty() ? "" : ",", value);
+  return text;
+}
+
+// Six digits read well in config.ini.
+std::vector<double> scaled(std::vector<double> values, double scale) {
+  for (double& value : values)
+    value = std::strtod(fmt::format("{:.6g}", value * scale).c_str(), nullptr);
+  return values;
+}
+
+void apply_options(const Options& options, ModelCard& card) {
+  NetworkSpec& network = card.network;
+  if (options.has("size"))
+    network.input = {options.integer("size"), options.integer("size"), network.input[2]};
+  network.classes = options.integer("classes", network.classes);
+  if (std::ssize(card.class_names) > network.classes) card.class_names.clear();
+
+  Normalization& normalization = card.normalization;
+  normalization.scale = options.real("scale", normalization.scale);
+  for (const auto& [name, values] :
+       {std::pair{"mean", &normalization.mean}, {"std", &normalization.deviation}}) {
+    if (options.has(name)) *values = options.reals(name);
+    if (values->size() == 1 || std::ssize(*values) == network.input[2]) continue;
+    reject(
+        "--{} {} has {} values, but the images have {}. Give one value, or one for each channel, "
+        "with a point for decimals",
+        name, list_text(*values), values->size(), counted(network.input[2], "channel"));
+  }
+}
+
+}  // namespace
+
+LoadedModel load_model(Job& job, const std::string& path) {
+  io::CheckpointFile file;
+  on_root(job.world(), [&] { file = read_weights(path, job.log); });
+  broadcast(job.world(), file);
+
+  LoadedModel loaded{path, std::move(file.groups["weights"])};
+  const std::string name = job.options.text("model");
+  if (file.metadata.contains("model")) {
+    loaded.card = ModelCard::from_json(file.metadata["model"], path);
+    if (!name.empty()) loaded.card.network.name = name;
+  } else {
+    if (name.empty())
+      reject("{} does not say which network it is for; name that with --model", path);
+    loaded.card = {foreign_network(name, loaded.weights)};
+    loaded.is_foreign = true;
+  }
+  return loaded;
+}
+
+ModelCard card_for_training(Options& options, const io::SplitInfo* data,
+                            const LoadedModel* loaded) {
+  options.assume("model", loaded != nullptr ? loaded->card.network.name : "convnet");
+  ModelCard card = loaded != nullptr ? loaded->card : ModelCard{usual_spec(options.text("model"))};
+  NetworkSpec& network = card.network;
+  const bool keeps_normalization = loaded != nullptr && !loaded->is_foreign &&
+                                   (data == nullptr || data->channels == network.input[2]);
+  if (!keeps_normalization) card.normalization = {options.real("scale", usual_scale(data))};
+  if (data != nullptr) {
+    network.input[2] = data->channels;
+    take_size(network.input, *data);
+    network.classes = data->classes;
+    card.class_names = data->class_names;
+    if (!keeps_normalization && !(loaded != nullptr && loaded->is_foreign) && !data->mean.empty()) {
+      card.normalization.mean = scaled(data->mean, card.normalization.scale);
+      card.normalization.deviation = scaled(data->deviation, card.normalization.scale);
+      std::ranges::replace(card.normalization.deviation, 0.0, 1.0);  // a constant channel
+    }
+  }
+  apply_options(options, card);
+  if (options.has("dropout")) network.dropout = options.real("dropout");
+  card.centre_crop = io::Augmentation::parse(options.text("augment")).resized_crop;
+  if (data == nullptr) return card;
+
+  if (network.input[0] == network.input[1])
+    options.assume("size", std::to_string(network.input[0]));
+  options.assume("classes", std::to_string(network.classes));
+  options.assume("scale", list_text({card.normalization.scale}));
+  options.assume("mean", list_text(card.normalization.mean));
+  options.assume("std", list_text(card.normalization.deviation));
+  return card;
+}
+
+ModelCard card_for_inference(const Options& options, const io::SplitInfo* data,
+                             const LoadedModel& loaded) {
+  ModelCard card = loaded.card;
+  if (loaded.is_foreign) card.normalization.scale = usual_scale(data);
+  if (data != nullptr) {
+    if (data->channels != card.network.input[2]) {
+      reject("{} was trained on images of {}, but the data's are {}", loaded.file,
+             counted(card.network.input[2], "channel"), data->shape_text());
+    }
+    if (loaded.is_foreign) take_size(card.network.input, *data);
+    if (card.class_names.empty()) card.class_names = data->class_names;
+  }
+  apply_options(options, card);
+  return card;
+}
+
+io::ChosenData generated_data_for(const NetworkSpec& network, Index batch) {
+  io::GeneratedOptions set{.channels = network.input[2],
+                           .height = network.input[0],
+                           .width = network.input[1],
+                           .classes = network.classes};
+  set.train_samples = std::max(set.train_samples, 4 * batch);
+  // A smoke test of a large network should not spend its time validating.
+  if (set.height * set.width > 64 * 64) set.val_samples = 32;
+  return io::generated_data(set);
+}
+
+}  // namespace lockstep

@@ -1,0 +1,124 @@
+#include "src/app/options/command_line.h"
+
+#include <boost/program_options/cmdline.hpp>
+#include <boost/program_options/errors.hpp>
+#include <boost/program_options/options_description.hpp>
+#include <boost/program_options/parsers.hpp>
+#include <sstream>
+#include <utility>
+
+#include "io/formats/ini.h"
+#include "kernels/base/error.h"
+
+namespace lockstep {
+namespace {
+
+namespace po = boost::program_options;
+
+bool is_switch(const OptionSpec& spec) { return spec.kind.placeholder.empty(); }
+
+std::string suggest_option(const std::string& name, unsigned commands, const std::string& prefix) {
+  // What other trainers call our options.
+  static const std::map<std::string, std::string> kElsewhere{
+      {"learning-rate", "lr"},    {"wd", "weight-decay"},     {"arch", "model"},
+      {"num-workers", "workers"}, {"num-classes", "classes"}, {"amp", "precision"}};
+  if (kElsewhere.contains(name))
+    return suggestion(kElsewhere.at(name), {kElsewhere.at(name)}, prefix);
+  std::vector<std::string> names;
+  for (const OptionSpec* spec : all_options()) {
+    if ((spec->commands & commands) != 0) names.push_back(spec->name);
+  }
+  return suggestion(name, names, prefix);
+}
+
+// A switch takes the next word only if that says on or off, so `--json PATH` leaves the path alone.
+std::vector<po::option> parse_switch(std::vector<std::string>& words) {
+  const OptionSpec* spec = words[0].starts_with("--") ? find_option(words[0].substr(2)) : nullptr;
+  if (spec == nullptr || !is_switch(*spec)) return {};
+  const bool has_value = words.size() > 1 && is_toggle_word(words[1]);
+  po::option option(spec->name, {has_value ? words[1] : "on"});
+  words.erase(words.begin(), words.begin() + (has_value ? 2 : 1));
+  return {option};
+}
+
+std::vector<po::option> tokenise(const std::vector<std::string>& words) {
+  po::options_description known;
+  for (const OptionSpec* spec : all_options())
+    known.add_options()(spec->name.c_str(), new po::untyped_value());
+  namespace style = po::command_line_style;
+  try {
+    return po::command_line_parser(words)
+        .options(known)
+        .style(style::allow_long | style::long_allow_adjacent | style::long_allow_next)
+        .extra_style_parser(parse_switch)
+        .allow_unregistered()
+        .run()
+        .options;
+  } catch (const po::error& error) {
+    reject("{}", error.what());
+  }
+}
+
+void read_config(Options& options, CommandBit command, const std::string& path) {
+  for (const auto& [key, value, line] : io::read_ini(path)) {
+    const std::string place = fmt::format("{}, line {}: ", path, line);
+    const OptionSpec* spec = find_option(key);
+    if (spec == nullptr)
+      reject("{}there is no option '{}'{}", place, key, suggest_option(key, ~0U, ""));
+    if (key == "config") reject("{}one config cannot name another; copy its lines", place);
+    if ((spec->commands & command) != 0) options.set(*spec, value, Options::Source::config, place);
+  }
+}
+
+}  // namespace
+
+Options parse_options(CommandBit command, const std::string& command_name,
+                      const std::vector<std::string>& words) {
+  Options options;
+  for (const po::option& token : tokenise(words)) {
+    const std::string& name = token.string_key;
+    const OptionSpec* spec = find_option(name);
+    if (name.empty()) {
+      const std::string& word = token.value.front();
+      if (word.starts_with('-'))
+        reject("there is no option {}{}", word, suggest_option(word.substr(1), command, "--"));
+      options.arguments.push_back(word);
+    } else if (spec == nullptr) {
+      reject("there is no option --{}{}", name, suggest_option(name, command, "--"));
+    } else if ((spec->commands & command) == 0) {
+      reject("--{} is no option of `trainer {}`; see `trainer {} --help`", name, command_name,
+             command_name);
+    } else if (token.value.empty() || token.value.front().starts_with("--")) {
+      reject("--{} needs a value: {}", name, spec->kind.placeholder);
+    } else {
+      options.set(*spec, token.value.front(), Options::Source::command_line);
+    }
+  }
+  if (options.has("config")) read_config(options, command, options.text("config"));
+  return options;
+}
+
+std::string options_help(CommandBit command) {
+  constexpr std::size_t kIndent = 26;
+  constexpr std::size_t kWidth = 100;
+  std::string help;
+  for (const OptionGroup& group : option_groups()) {
+    std::string title = "\n" + group.title + ":\n";
+    for (const OptionSpec& spec : group.options) {
+      if ((spec.commands & command) == 0) continue;
+      help += std::exchange(title, "");
+      const bool shows_fallback = !spec.fallback.empty() && !is_switch(spec);
+      std::istringstream words(spec.help + (shows_fallback ? " [" + spec.fallback + "]" : ""));
+      std::string line = fmt::format("  --{} {}", spec.name, spec.kind.placeholder);
+      if (line.size() >= kIndent) help += std::exchange(line, "") + "\n";
+      for (std::string word; words >> word;) {
+        if (line.size() + word.size() >= kWidth) help += std::exchange(line, "") + "\n";
+        line = fmt::format("{:{}} {}", line, kIndent, word);
+      }
+      help += line + "\n";
+    }
+  }
+  return help;
+}
+
+}  // namespace lockstep

@@ -1,0 +1,265 @@
+#include "src/app/options/option_table.h"
+
+#include <algorithm>
+
+#include "io/loader/augmentation.h"
+#include "layers/networks/catalog.h"
+
+namespace lockstep {
+namespace {
+
+using namespace kinds;
+using enum Role;
+
+constexpr unsigned kInfer = kEval | kPredict;
+constexpr unsigned kStep = kTrain | kBench | kInspect;  // those that plan a training step
+constexpr unsigned kOnDevice = kTrain | kBench | kInfer;
+constexpr unsigned kReadsData = kStep | kInfer | kPack;
+constexpr unsigned kHasNetwork = kStep | kInfer | kExport;
+constexpr unsigned kAll = kReadsData | kExport;
+
+ValueKind augmentations() {
+  return {"LIST",
+          [](const std::string& text) { return io::Augmentation::parse(text).to_string(); }};
+}
+
+std::string network_list() {
+  std::string text;
+  for (const std::string& name : network_names()) text += (text.empty() ? "" : ", ") + name;
+  return text;
+}
+
+// The tables read best with one option to a row.
+// clang-format off
+OptionGroup data() {
+  return {"Data", {
+    {"from", kPack, setting, text("PATH"), "",
+     "The data set to pack; its kind is detected"},
+    {"data", kOnDevice, source, text("PATH"), "",
+     "Shards, or anything else that pack reads. Without it, a built-in generated set"},
+    {"val", kTrain, source, text("PATH"), "",
+     "Validate on this, and not on the data's own val split"},
+    {"split", kReadsData, source, text("NAME"), "",
+     "The split to use. Otherwise train for training and val for evaluation, or the only one"},
+    {"size", kHasNetwork, derived, integer(1, 16384), "",
+     "Resize images to N x N. Otherwise their own size, or the loaded network's"},
+    {"scale", kTrain | kInfer | kExport, derived, real(kPositive), "",
+     "The input is (pixel * scale - mean) / std. Otherwise 1/255 for bytes and 1 for floats"},
+    {"mean", kTrain | kInfer | kExport, derived, list("A,B,C", real()), "",
+     "For each channel, or one for all. Otherwise the loaded file's, what pack measured, or 0"},
+    {"std", kTrain | kInfer | kExport, derived, list("A,B,C", real(kPositive)), "",
+     "For each channel, or one for all. Otherwise the loaded file's, what pack measured, or 1"},
+    {"augment", kStep, recipe, augmentations(), "none",
+     "none, or any of crop:4,flip,resized-crop,jitter:0.4"},
+    {"workers", kOnDevice, local, integer(0, 1024), "",
+     "Loader threads on each rank. Otherwise 1, or up to 8 to decode images for a GPU"},
+    {"images", kReadsData, source, text("NAME"), "",
+     "The HDF5 dataset that holds the images"},
+    {"labels", kReadsData, source, text("NAME"), "",
+     "The HDF5 dataset that holds the labels"},
+    {"shape", kReadsData, source, text("HxWxC"), "",
+     "The shape of one image, where the file leaves it open"},
+    {"label-base", kReadsData, source, integer(0), "",
+     "The label of the first class"},
+    {"shard-samples", kPack, setting, integer(1), "",
+     "Samples in each shard. Otherwise chosen from their size"},
+    {"resize", kPack, setting, integer(1, 16384), "",
+     "Shrink images whose shorter side is longer than N"},
+    {"skip-bad", kPack, setting, toggle(), "off",
+     "Leave out images that cannot be decoded, and name them"},
+  }};
+}
+
+OptionGroup network() {
+  return {"Network", {
+    {"model", kHasNetwork, derived, choice(network_names(), "NAME"), "",
+     network_list() + ". Otherwise the loaded file's, or convnet"},
+    {"classes", kHasNetwork, derived, integer(1, 1 << 24), "",
+     "Otherwise the data's, the loaded file's, or the network's usual number"},
+    {"init", kTrain, recipe, choice({"kaiming", "xavier"}), "kaiming",
+     "How weights are drawn; kaiming is what the network's PyTorch definition does"},
+    {"dropout", kStep, recipe, real(kBelowOne), "",
+     "Replace every dropout rate of the network"},
+    {"sync-bn", kStep, recipe, toggle(), "off",
+     "Batch norm pools the whole global batch; accumulation then saves no memory"},
+    {"bn-group", kStep, recipe, integer(1), "1",
+     "Batch norm pools N consecutive micro-batches", {"sync-bn", {"off"}}},
+  }};
+}
+
+OptionGroup run_length() {
+  return {"Length", {
+    {"epochs", kTrain, length, integer(1), "3",
+     "Passes over the data", {}, "steps"},
+    {"steps", kTrain | kBench, length, integer(1), "",
+     "Steps to take, in place of --epochs", {}, "epochs"},
+    {"batch", kStep | kInfer, recipe, integer(1, 1 << 24), "128",
+     "Samples in a step, over all ranks together"},
+    {"micro-batch", kStep, setting, integer(1), "",
+     "The most samples in one pass; a rank accumulates gradients over several passes"},
+    {"eval-every", kTrain, setting, integer(0), "1",
+     "Validate every N epochs and at the end; 0 never does"},
+  }};
+}
+
+OptionGroup optimizer() {
+  const Condition has_momentum{"optimizer", {"sgd", "rmsprop", "rmsprop-tf", "lars"}};
+  const Condition is_rmsprop{"optimizer", {"rmsprop", "rmsprop-tf"}};
+  const Condition is_adam{"optimizer", {"adam", "adamw"}};
+  const Condition is_adaptive{"optimizer", {"rmsprop", "rmsprop-tf", "adam", "adamw"}};
+  return {"Optimizer", {
+    {"optimizer", kStep, recipe, choice({"sgd", "rmsprop", "rmsprop-tf", "adam", "adamw", "lars"}),
+     "sgd", "rmsprop-tf follows TensorFlow and MindSpore; the others follow PyTorch"},
+    {"lr", kStep, recipe, real(kNotNegative), "",
+     "Learning rate. Otherwise 0.05 for sgd, 0.01 for the rmsprops, 0.001 for the adams, 1 for lars"},
+    {"momentum", kStep, recipe, real(kBelowOne), "",
+     "Otherwise 0.9 for sgd and lars, and 0 for the rmsprops", has_momentum},
+    {"nesterov", kStep, recipe, toggle(), "off",
+     "Nesterov's momentum", {"optimizer", {"sgd"}}},
+    {"rho", kStep, recipe, real(kBelowOne), "",
+     "Decay of the mean square. Otherwise 0.99, or 0.9 for rmsprop-tf", is_rmsprop},
+    {"betas", kStep, recipe, list("B1,B2", real(kBelowOne), 2), "0.9,0.999",
+     "Decay of the two moments", is_adam},
+    {"epsilon", kStep, recipe, real({.low = 1e-37}), "1e-08",
+     "Added to the denominator", is_adaptive},
+    {"weight-decay", kStep, recipe, real(kNotNegative), "",
+     "Otherwise 0, or 0.01 for adamw"},
+    {"no-decay-bias-bn", kStep, recipe, toggle(), "off",
+     "Leave biases and batch norm out of weight decay"},
+    {"clip-norm", kStep, recipe, real(kNotNegative), "0",
+     "Scale the gradient down to this norm; 0 never does"},
+    {"label-smoothing", kStep, recipe, real({.low = 0, .high = 1}), "0",
+     "The share of each label that is spread over all classes"},
+  }};
+}
+
+OptionGroup schedule() {
+  return {"Schedule", {
+    {"schedule", kTrain | kBench, recipe, choice({"constant", "step", "multistep", "cosine", "poly"}),
+     "constant", "How the learning rate falls after the warm-up"},
+    {"warmup-epochs", kTrain | kBench, recipe, real(kNotNegative), "0",
+     "Rise in a straight line from --lr-start to --lr"},
+    {"lr-start", kTrain | kBench, recipe, real(kNotNegative), "0",
+     "Where the warm-up starts"},
+    {"lr-end", kTrain | kBench, recipe, real(kNotNegative), "0",
+     "Where the rate ends", {"schedule", {"cosine", "poly"}}},
+    {"milestones", kTrain | kBench, recipe, ascending(list("E1,E2", real(kPositive))), "",
+     "The epochs after which the rate falls", {"schedule", {"multistep"}}},
+    {"gamma", kTrain | kBench, recipe, real(kPositive), "0.1",
+     "The factor of each fall", {"schedule", {"step", "multistep"}}},
+    {"step-epochs", kTrain | kBench, recipe, real(kPositive), "30",
+     "Epochs between falls", {"schedule", {"step"}}},
+    {"power", kTrain | kBench, recipe, real(kPositive), "1",
+     "The exponent", {"schedule", {"poly"}}},
+  }};
+}
+
+OptionGroup device() {
+  return {"Device", {
+    {"device", kOnDevice, setting, choice({"auto", "cpu", "cuda"}), "auto",
+     "auto takes a GPU where there is one, and fails if that cannot be used"},
+    {"threads", kOnDevice, local, integer(1, 4096), "",
+     "CPU threads on each rank. Otherwise its share of the cores, or 1 with --reproducible"},
+    {"precision", kStep | kInfer, recipe, choice({"fp32", "tf32", "bf16", "fp16"}), "fp32",
+     "Of activations and convolutions; weights, sums and statistics stay fp32"},
+    {"loss-scale", kStep, recipe, word_or("dynamic", real({.low = 1e-30})), "",
+     "Otherwise dynamic for fp16, and 1 for the rest"},
+    {"cuda-graphs", kOnDevice, setting, toggle(), "on",
+     "Replay each step as a CUDA graph; turn it off with --cuda-graphs off"},
+  }};
+}
+
+OptionGroup communication() {
+  return {"Communication", {
+    {"transport", kOnDevice, setting, choice({"auto", "nccl", "mpi"}), "auto",
+     "What carries a GPU's sums. With mpi, several ranks can share one GPU"},
+    {"allreduce", kStep, setting, choice({"auto", "flat", "hierarchical"}), "auto",
+     "auto is hierarchical where there are several nodes and a node has several ranks"},
+    {"bucket-mb", kStep, setting, real({.low = 0, .high = 1 << 20, .open_low = true}), "8",
+     "MiB of gradients that fuse into one sum inside a node", {}, "bucket-splits"},
+    {"bucket-splits", kStep, setting, ascending(list("N1,N2", integer(1))), "",
+     "End a bucket after each of these counts of tensors, in parameter order", {}, "bucket-mb"},
+    {"cross-bucket-mb", kStep, setting, real({.low = 0, .high = 1 << 20, .open_low = true}), "8",
+     "MiB of a rank's parts of buckets that fuse into one sum across nodes"},
+    {"overlap", kStep, setting, toggle(), "on",
+     "Sum gradients during backward; with --overlap off, after it"},
+    {"ranks-per-node", kStep, setting, integer(1), "",
+     "Treat each N consecutive ranks as a node, whatever their hosts"},
+    {"stall-timeout", kOnDevice, setting, real(kPositive), "600",
+     "End the job when a rank has waited this many seconds for another"},
+  }};
+}
+
+OptionGroup run() {
+  return {"Run", {
+    {"config", kAll, local, text("FILE"), "",
+     "Read options from an INI file (batch = 256); the command line overrides it"},
+    {"out", kTrain | kPack | kPredict | kExport, local, text("PATH"), "",
+     "Where results go. Without it, training makes a new folder under runs/"},
+    {"seed", kStep, recipe, integer(0, std::numeric_limits<Index>::max()), "0",
+     "Of initial weights, sample order, augmentation and dropout"},
+    {"reproducible", kStep, recipe, toggle(), "off",
+     "The same bits on any number of ranks; needs a --micro-batch that divides the batch"},
+    {"load", kTrain | kInfer | kExport, local, text("FILE"), "",
+     "Weights from a run folder, a checkpoint or a .safetensors file"},
+    {"resume", kTrain, local, text("FILE"), "",
+     "Continue from this checkpoint or run folder, with its recipe"},
+    {"checkpoint-every", kTrain, setting, integer(1), "",
+     "Save every N steps", {}, "checkpoint-epochs"},
+    {"checkpoint-epochs", kTrain, setting, integer(1), "1",
+     "Save every N epochs", {}, "checkpoint-every"},
+    {"keep", kTrain, setting, integer(1), "3",
+     "Checkpoints to keep, beside the best by validation"},
+    {"stop-after-steps", kTrain, setting, integer(1), "",
+     "Pause when this job has taken N steps"},
+    {"time-limit", kTrain, local, duration(), "",
+     "Pause in time to be gone by then"},
+    {"log-every", kTrain, setting, integer(1), "1",
+     "Steps between rows of metrics.jsonl and TensorBoard events"},
+    {"log-level", kAll, local, choice({"error", "warning", "info", "debug"}), "info",
+     "How much to print"},
+  }};
+}
+
+OptionGroup output() {
+  return {"Output", {
+    {"json", kInspect | kEval | kBench, setting, toggle(), "off",
+     "Print one JSON object, on one line, and nothing else"},
+    {"plan", kInspect, setting, toggle(), "off",
+     "List a training step's ops with their FLOPs, bytes and memory"},
+    {"roofline", kInspect, setting, text("DEVICE"), "h100",
+     "For --plan: h100, h200, a100, or TFLOPS,GBPS"},
+    {"graphviz", kInspect, setting, text("FILE"), "",
+     "Write the network's graph for Graphviz"},
+    {"logits", kPredict, setting, text("FILE"), "",
+     "Also write all logits, as a .safetensors file"},
+  }};
+}
+// clang-format on
+
+}  // namespace
+
+const std::vector<OptionGroup>& option_groups() {
+  static const std::vector<OptionGroup> groups{data(),          network(),  run_length(),
+                                               optimizer(),     schedule(), device(),
+                                               communication(), run(),      output()};
+  return groups;
+}
+
+const std::vector<const OptionSpec*>& all_options() {
+  static const std::vector<const OptionSpec*> specs = [] {
+    std::vector<const OptionSpec*> all;
+    for (const OptionGroup& group : option_groups()) {
+      for (const OptionSpec& spec : group.options) all.push_back(&spec);
+    }
+    return all;
+  }();
+  return specs;
+}
+
+const OptionSpec* find_option(const std::string& name) {
+  const auto found = std::ranges::find(all_options(), name, &OptionSpec::name);
+  return found == all_options().end() ? nullptr : *found;
+}
+
+}  // namespace lockstep

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "src/app/options/value_kind.h"
+
+namespace lockstep {
+
+// A set of commands is the sum of their bits.
+enum CommandBit : unsigned {
+  kTrain = 1 << 0,
+  kPack = 1 << 1,
+  kInspect = 1 << 2,
+  kEval = 1 << 3,
+  kPredict = 1 << 4,
+  kExport = 1 << 5,
+  kBench = 1 << 6,
+};
+
+// What an option means for a run that is resumed.
+enum class Role {
+  setting,  // may change from job to job
+  local,    // the same, and may also differ from rank to rank
+  source,   // says where the data is, which is then compared by content
+  length,   // may grow once the run has finished
+  recipe,   // may not change
+  derived,  // may not change; comes from the data or the checkpoint unless it is given
+};
+
+// Holds where `option` has one of `values`; always, if `option` is empty.
+struct Condition {
+  std::string option;
+  std::vector<std::string> values;
+};
+
+struct OptionSpec {
+  std::string name;
+  unsigned commands = 0;
+  Role role = Role::setting;
+  ValueKind kind;
+  std::string fallback;  // empty: none, or one that depends on other things
+  std::string help;
+  Condition only_with;
+  std::string rival;  // an option that says the same thing in another way
+};
+
+struct OptionGroup {
+  std::string title;
+  std::vector<OptionSpec> options;
+};
+
+// Every option, declared once.
+const std::vector<OptionGroup>& option_groups();
+const std::vector<const OptionSpec*>& all_options();
+const OptionSpec* find_option(const std::string& name);  // or null
+
+}  // namespace lockstep

@@ -1,0 +1,199 @@
+#include "src/app/options/value_kind.h"
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <cmath>
+#include <numeric>
+#include <optional>
+
+#include "kernels/base/error.h"
+#include "src/runtime/log.h"
+
+namespace lockstep {
+namespace {
+
+std::string lower_case(std::string text) {
+  for (char& letter : text)
+    letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  return text;
+}
+
+std::string joined(const std::vector<std::string>& parts, const char* separator) {
+  std::string text;
+  for (const std::string& part : parts) text += (text.empty() ? "" : separator) + part;
+  return text;
+}
+
+std::vector<std::string> split(const std::string& text, const char* separators) {
+  std::vector<std::string> parts;
+  for (std::size_t at = text.find_first_not_of(separators); at != std::string::npos;) {
+    const std::size_t end = text.find_first_of(separators, at);
+    parts.push_back(text.substr(at, end - at));
+    at = text.find_first_not_of(separators, end);
+  }
+  return parts;
+}
+
+template <class Number>
+std::optional<Number> parse_number(std::string_view text) {
+  if (text.starts_with('+')) text.remove_prefix(1);
+  Number number{};
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+  if (error != std::errc() || end != text.data() + text.size()) return std::nullopt;
+  return number;
+}
+
+std::optional<bool> parse_toggle(const std::string& text) {
+  constexpr std::array kWords{"off", "on", "no", "yes", "false", "true", "0", "1"};
+  const auto word = std::ranges::find(kWords, lower_case(text));
+  if (word == kWords.end()) return std::nullopt;
+  return (word - kWords.begin()) % 2 == 1;
+}
+
+std::string describe(const Interval& interval) {
+  const std::string low =
+      fmt::format("{} {}", interval.open_low ? "above" : "at least", interval.low);
+  if (interval.high == Interval().high) return interval.low == Interval().low ? "finite" : low;
+  return fmt::format("{} and {} {}", low, interval.open_high ? "below" : "at most", interval.high);
+}
+
+std::size_t edit_distance(const std::string& a, const std::string& b) {
+  std::vector<std::size_t> row(b.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char letter : a) {
+    std::size_t diagonal = row[0]++;
+    for (std::size_t j = 1; j <= b.size(); ++j) {
+      const std::size_t replaced = diagonal + (letter == b[j - 1] ? 0 : 1);
+      diagonal = row[j];
+      row[j] = std::min({replaced, row[j] + 1, row[j - 1] + 1});
+    }
+  }
+  return row.back();
+}
+
+}  // namespace
+
+namespace kinds {
+
+ValueKind toggle() {
+  return {"", [](const std::string& text) -> std::string {
+            const std::optional<bool> on = text.empty() ? true : parse_toggle(text);
+            if (!on) reject("expected on or off");
+            return *on ? "on" : "off";
+          }};
+}
+
+ValueKind text(const std::string& placeholder) {
+  return {placeholder, [=](const std::string& text) {
+            if (text.empty()) reject("expected {}, and got nothing", placeholder);
+            return text;
+          }};
+}
+
+ValueKind choice(const std::vector<std::string>& names, const std::string& placeholder) {
+  return {placeholder.empty() ? joined(names, "|") : placeholder, [=](const std::string& text) {
+            std::string name = lower_case(text);
+            std::ranges::replace(name, '_', '-');
+            if (std::ranges::count(names, name) > 0) return name;
+            reject("expected one of {}{}", joined(names, ", "), suggestion(name, names));
+          }};
+}
+
+ValueKind integer(Index low, Index high) {
+  return {"N", [=](const std::string& text) {
+            const std::optional<Index> number = parse_number<Index>(text);
+            if (!number || *number < low || *number > high)
+              reject("expected a whole number from {} to {}", low, high);
+            return std::to_string(*number);
+          }};
+}
+
+ValueKind real(Interval interval) {
+  return {"X", [=](const std::string& text) {
+            if (text.find(',') != std::string::npos)
+              reject("expected one number, with a point for decimals and no comma");
+            const double number = parse_number<double>(text).value_or(NAN);
+            const bool inside =
+                (interval.open_low ? number > interval.low : number >= interval.low) &&
+                (interval.open_high ? number < interval.high : number <= interval.high);
+            if (!inside) reject("expected a number that is {}", describe(interval));
+            return fmt::format("{}", number);
+          }};
+}
+
+ValueKind list(const std::string& placeholder, const ValueKind& item, Index length) {
+  return {placeholder, [=](const std::string& text) {
+            std::vector<std::string> items = split(text, ", \t[]()");
+            if (items.empty() || (length > 0 && std::ssize(items) != length)) {
+              reject("expected {}, with a point for decimals", placeholder);
+            }
+            for (std::string& entry : items) entry = item.normalise(entry);
+            return joined(items, ",");
+          }};
+}
+
+ValueKind ascending(const ValueKind& list) {
+  return {list.placeholder, [=](const std::string& text) {
+            std::string spelling = list.normalise(text);
+            const auto out_of_order = [](const std::string& a, const std::string& b) {
+              return std::stod(a) >= std::stod(b);
+            };
+            const std::vector<std::string> items = split_list(spelling);
+            if (std::ranges::adjacent_find(items, out_of_order) != items.end())
+              reject("expected rising numbers");
+            return spelling;
+          }};
+}
+
+ValueKind word_or(const std::string& word, const ValueKind& other) {
+  return {word + "|" + other.placeholder, [=](const std::string& text) {
+            try {
+              return lower_case(text) == word ? word : other.normalise(text);
+            } catch (const Error& error) {
+              reject("{}, or {}", error.what(), word);
+            }
+          }};
+}
+
+ValueKind duration() {
+  return {"H:MM:SS", [](const std::string& text) { return clock_text(seconds_of(text)); }};
+}
+
+}  // namespace kinds
+
+bool is_toggle_word(const std::string& text) { return parse_toggle(text).has_value(); }
+
+std::vector<std::string> split_list(const std::string& text) { return split(text, ","); }
+
+double seconds_of(const std::string& duration) {
+  // Slurm reads "30" and "30:00" as minutes and PBS otherwise, so shorter forms are not guessed at.
+  std::vector<std::string> fields = split(duration, "-:");
+  if (duration.find('-') == std::string::npos) fields.insert(fields.begin(), "0");
+  constexpr std::array kUnits{86400.0, 3600.0, 60.0, 1.0};
+  double seconds = fields.size() == kUnits.size() ? 0 : NAN;
+  for (std::size_t i = 0; i < std::min(fields.size(), kUnits.size()); ++i) {
+    const std::optional<unsigned> count = parse_number<unsigned>(fields[i]);
+    seconds += count ? *count * kUnits[i] : NAN;
+  }
+  if (!(seconds > 0)) reject("expected a time above zero, as H:MM:SS or D-HH:MM:SS");
+  return seconds;
+}
+
+std::string suggestion(const std::string& word, const std::vector<std::string>& names,
+                       const std::string& prefix) {
+  std::string best;
+  std::size_t best_distance = std::max<std::size_t>(word.size() / 3, 2) + 1;
+  for (const std::string& name : names) {
+    const bool extends = std::min(word.size(), name.size()) >= 4 &&
+                         (word.starts_with(name) || name.starts_with(word));
+    const std::size_t distance =
+        std::min<std::size_t>(edit_distance(lower_case(word), name), extends ? 2 : 99);
+    if (distance >= best_distance || distance >= name.size()) continue;
+    best = name;
+    best_distance = distance;
+  }
+  return best.empty() ? "" : fmt::format(". Did you mean {}{}?", prefix, best);
+}
+
+}  // namespace lockstep

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <functional>
+#include <limits>
+#include <string>
+#include <vector>
+
+#include "kernels/base/portable.h"
+
+namespace lockstep {
+
+// What an option's value may be.
+struct ValueKind {
+  std::string placeholder;  // for the help; empty for a switch
+  // Returns the value's one spelling, so that equal values compare equal as text. Rejects anything
+  // else, with a message that does not name the option.
+  std::function<std::string(const std::string&)> normalise;
+};
+
+struct Interval {
+  double low = -std::numeric_limits<float>::max();
+  double high = std::numeric_limits<float>::max();
+  bool open_low = false;
+  bool open_high = false;
+};
+
+namespace kinds {
+
+constexpr Interval kPositive{.low = 0, .open_low = true};
+constexpr Interval kNotNegative{.low = 0};
+constexpr Interval kBelowOne{.low = 0, .high = 1, .open_high = true};
+
+ValueKind toggle();  // "on" or "off"
+ValueKind text(const std::string& placeholder);
+ValueKind choice(const std::vector<std::string>& names, const std::string& placeholder = "");
+ValueKind integer(Index low, Index high = std::numeric_limits<std::int32_t>::max());
+ValueKind real(Interval interval = {});
+ValueKind list(const std::string& placeholder, const ValueKind& item, Index length = 0);  // 0: any
+ValueKind ascending(const ValueKind& list);
+ValueKind word_or(const std::string& word, const ValueKind& other);
+ValueKind duration();  // in any of Slurm's forms that have hours; spelt H:MM:SS
+
+}  // namespace kinds
+
+bool is_toggle_word(const std::string& text);
+std::vector<std::string> split_list(const std::string& text);
+double seconds_of(const std::string& duration);
+// ". Did you mean PREFIXname?" for the nearest of `names`, if one is near.
+std::string suggestion(const std::string& word, const std::vector<std::string>& names,
+                       const std::string& prefix = "");
+
+}  // namespace lockstep

@@ -1,0 +1,125 @@
+#include "src/app/resuming.h"
+
+#include "src/runtime/agreement.h"
+
+namespace lockstep {
+namespace {
+
+using Values = std::map<std::string, std::string>;
+
+// Collective; only rank 0's `found` counts.
+std::optional<Resumed> share(const mpi::Group& ranks, std::optional<FoundCheckpoint> found) {
+  const std::string path = ranks.broadcast(found ? found->path.string() : "");
+  if (path.empty()) return std::nullopt;
+  if (!found) found.emplace();
+  broadcast(ranks, found->contents);
+  return Resumed{.file = path,
+                 .checkpoint = decode(std::move(found->contents), path),
+                 .damaged = found->damaged};
+}
+
+void inherit(Options& options, const Values& saved, bool whole_recipe) {
+  for (const auto& [name, value] : saved) {
+    const OptionSpec* spec = find_option(name);
+    if (spec == nullptr) continue;
+    const bool shapes_result =
+        (spec->role != Role::setting && spec->role != Role::local) || name == "micro-batch";
+    if (spec->role == Role::derived || (whole_recipe && shapes_result)) options.assume(name, value);
+  }
+}
+
+std::string spelt(const Values& values, const std::string& name) {
+  return values.contains(name) ? fmt::format("--{} {}", name, values.at(name)) : "no --" + name;
+}
+
+std::string spelt_length(const Values& values) {
+  return spelt(values, values.contains("steps") ? "steps" : "epochs");
+}
+
+[[noreturn]] void reject_change(const std::string& file, const std::string& change) {
+  reject(
+      "cannot continue from {}: {}. Undo the change, or start a new run in another --out (--load "
+      "takes the weights along)",
+      file, change);
+}
+
+}  // namespace
+
+std::optional<Resumed> find_checkpoint(Job& job, const RunFolder* folder) {
+  std::optional<FoundCheckpoint> in_folder;
+  std::optional<FoundCheckpoint> named;
+  const std::string path = job.options.text("resume");
+  on_root(job.world(), [&] {
+    if (folder != nullptr) in_folder = folder->newest_checkpoint(job.log);
+    // The job's own pruning may have removed the file that it once started from.
+    if (!path.empty() && (!in_folder || std::filesystem::exists(path)))
+      named = open_checkpoint(path, "--resume", job.log);
+  });
+  std::optional<Resumed> own = share(job.world(), std::move(in_folder));
+  std::optional<Resumed> other = share(job.world(), std::move(named));
+  if (!own && !other) return std::nullopt;
+  inherit(job.options, (other ? other : own)->checkpoint.identity.options, !path.empty());
+  if (!own) return other;
+
+  // A requeued job repeats its command line, and must not go back to where it first began.
+  if (other && other->checkpoint.state.step > own->checkpoint.state.step) {
+    reject(
+        "--out {} already has a run, at step {}, which --resume {} would overtake. Give another "
+        "--out",
+        folder->path().string(), own->checkpoint.state.step, path);
+  }
+  if (other && other->checkpoint.state.step < own->checkpoint.state.step) {
+    job.log.warning(
+        "--out has gone beyond --resume {}, so the run continues from there; another --out would "
+        "branch off",
+        path);
+  }
+  own->is_newest_in_folder = true;
+  return own;
+}
+
+void check_same_run(const Resumed& resumed, const RunIdentity& now, Log& log) {
+  const RunIdentity& then = resumed.checkpoint.identity;
+  // Through Options, so that an option which is newer than the checkpoint counts as its fallback.
+  Options saved;
+  inherit(saved, then.options, true);
+  const Values before = saved.effective(kTrain);
+  const bool reproducible = saved.is_on("reproducible");
+  std::string changes;
+  for (const OptionSpec* spec : all_options()) {
+    const bool is_fixed = spec->role == Role::recipe || spec->role == Role::derived ||
+                          (reproducible && spec->name == "micro-batch");
+    if (!is_fixed || spelt(before, spec->name) == spelt(now.options, spec->name)) continue;
+    changes +=
+        fmt::format("{}it was made with {}, and now there is {}", changes.empty() ? "" : "; ",
+                    spelt(before, spec->name), spelt(now.options, spec->name));
+  }
+  if (!changes.empty()) reject_change(resumed.file, changes);
+
+  if (then.train_fingerprint != now.train_fingerprint) {
+    reject_change(resumed.file,
+                  fmt::format("the training data differs from what it was made with ({})",
+                              spelt(before, "data")));
+  }
+  if (!then.val_fingerprint.empty() && !now.val_fingerprint.empty() &&
+      then.val_fingerprint != now.val_fingerprint) {
+    reject_change(resumed.file,
+                  fmt::format("the validation data differs from what it was made with ({})",
+                              spelt(before, before.contains("val") ? "val" : "data")));
+  }
+  const bool has_finished = resumed.checkpoint.state.step == then.total_steps;
+  if (now.total_steps < then.total_steps || (now.total_steps > then.total_steps && !has_finished)) {
+    reject_change(
+        resumed.file,
+        fmt::format(
+            "it was made with {}, and now there is {}; only a finished run can be made longer",
+            spelt_length(before), spelt_length(now.options)));
+  }
+  if (reproducible && then.platform != now.platform) {
+    log.warning(
+        "the run began on {} and continues on {}, so its bits may differ from an unbroken run's",
+        then.platform, now.platform);
+  }
+}
+
+}  // namespace lockstep

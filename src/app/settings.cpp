@@ -1,0 +1,130 @@
+#include "src/app/settings.h"
+
+#include <sched.h>
+
+#include <array>
+#include <cmath>
+
+#include "kernels/base/error.h"
+
+namespace lockstep {
+namespace {
+
+Index bytes_of(double mebibytes) { return std::llround(mebibytes * (1 << 20)); }
+
+UpdateOptions update_options(const Options& options) {
+  const std::vector<double> betas = options.reals("betas");
+  return {.rule = {.kind = options.choice<OptimizerKind>("optimizer"),
+                   .nesterov = options.is_on("nesterov"),
+                   .first_decay = betas.empty() ? options.real("momentum") : betas[0],
+                   .second_decay = betas.empty() ? options.real("rho") : betas[1],
+                   .epsilon = static_cast<float>(options.real("epsilon"))},
+          .weight_decay = static_cast<float>(options.real("weight-decay")),
+          .decay_bias_and_norm = !options.is_on("no-decay-bias-bn"),
+          .clip_norm = static_cast<float>(options.real("clip-norm")),
+          .dynamic_loss_scale = options.text("loss-scale") == "dynamic"};
+}
+
+Schedule schedule(const Options& options, const io::SplitInfo& train) {
+  const Index steps_per_epoch = train.size / options.integer("batch");
+  if (steps_per_epoch == 0) {
+    reject(
+        "--batch {} is more than the {} samples of split '{}', and training uses whole batches. "
+        "Give a smaller --batch",
+        options.text("batch"), train.size, train.name);
+  }
+  if (options.text("schedule") == "multistep" && !options.has("milestones")) {
+    reject(
+        "--schedule multistep needs --milestones: the epochs after which the rate falls, such as "
+        "60,120");
+  }
+  return {.kind = options.choice<Schedule::Kind>("schedule"),
+          .rate = options.real("lr"),
+          .start = options.real("lr-start"),
+          .end = options.real("lr-end"),
+          .warmup_epochs = options.real("warmup-epochs"),
+          .gamma = options.real("gamma"),
+          .step_epochs = options.real("step-epochs"),
+          .milestones = options.reals("milestones"),
+          .power = options.real("power"),
+          .steps_per_epoch = steps_per_epoch,
+          .total_steps = options.integer("steps", options.integer("epochs") * steps_per_epoch)};
+}
+
+}  // namespace
+
+void assume_dependent_defaults(Options& options) {
+  struct Defaults {
+    const char *lr, *momentum, *rho, *weight_decay;
+  };
+  constexpr std::array<Defaults, 6> kByOptimizer{{
+      {"0.05", "0.9", "0", "0"},    // sgd
+      {"0.01", "0", "0.99", "0"},   // rmsprop
+      {"0.01", "0", "0.9", "0"},    // rmsprop-tf
+      {"0.001", "0", "0", "0"},     // adam
+      {"0.001", "0", "0", "0.01"},  // adamw
+      {"1", "0.9", "0", "0"},       // lars
+  }};
+  const Defaults& defaults = kByOptimizer[options.choice<int>("optimizer")];
+  options.assume("lr", defaults.lr);
+  options.assume("momentum", defaults.momentum);
+  options.assume("rho", defaults.rho);
+  options.assume("weight-decay", defaults.weight_decay);
+  options.assume("loss-scale", options.text("precision") == "fp16" ? "dynamic" : "1");
+}
+
+io::DataOptions data_options(const Options& options) {
+  io::DataOptions data{.images = options.text("images"),
+                       .labels = options.text("labels"),
+                       .shape = options.text("shape"),
+                       .classes = options.integer("classes")};
+  if (options.has("label-base")) data.label_base = options.integer("label-base");
+  return data;
+}
+
+ComputeFormat compute_format(const Options& options) {
+  constexpr std::array kByPrecision{DType::f32, DType::f32, DType::bf16, DType::f16};
+  return {kByPrecision[options.choice<int>("precision")]};
+}
+
+StepOptions step_options(const Options& options) {
+  const std::vector<double> splits = options.reals("bucket-splits");
+  return {.format = compute_format(options),
+          .batch = {.batch = options.integer("batch"),
+                    .micro_batch = options.integer("micro-batch"),
+                    .bn_group = options.integer("bn-group", 1),
+                    .sync_bn = options.is_on("sync-bn"),
+                    .reproducible = options.is_on("reproducible")},
+          .label_smoothing = static_cast<float>(options.real("label-smoothing")),
+          .update = update_options(options),
+          .allreduce = options.choice<AllReduce>("allreduce"),
+          .bucket_bytes = bytes_of(options.real("bucket-mb")),
+          .bucket_splits = {splits.begin(), splits.end()},
+          .cross_bucket_bytes = bytes_of(options.real("cross-bucket-mb")),
+          .overlap = options.is_on("overlap")};
+}
+
+UpdateState first_update_state(const Options& options) {
+  const bool dynamic = options.text("loss-scale") == "dynamic";
+  return {.loss_scale = dynamic ? 0x1p16F : static_cast<float>(options.real("loss-scale"))};
+}
+
+int loader_workers(const Options& options, const io::SplitInfo& split, const DeviceFacts& device) {
+  // Only a device that computes elsewhere leaves the rank's cores to the decoders.
+  cpu_set_t cores;
+  const bool has_spare_cores =
+      split.encoded && device.asynchronous && sched_getaffinity(0, sizeof cores, &cores) == 0;
+  return static_cast<int>(
+      options.integer("workers", has_spare_cores ? std::min(CPU_COUNT(&cores), 8) : 1));
+}
+
+TrainerOptions trainer_options(const Options& options, const io::SplitInfo& train,
+                               const Normalization& normalization) {
+  return {.step = step_options(options),
+          .schedule = schedule(options, train),
+          .augmentation = io::Augmentation::parse(options.text("augment")),
+          .normalization = normalization,
+          .seed = static_cast<std::uint64_t>(options.integer("seed"))};
+}
+
+}  // namespace lockstep

@@ -1,0 +1,22 @@
+#pragma once
+
+#include "io/data/data_set.h"
+#include "src/app/options/options.h"
+#include "src/train/trainer.h"
+
+// From options to the settings of the trainer's parts.
+namespace lockstep {
+
+// Fills in the defaults that depend on the optimizer and the precision.
+void assume_dependent_defaults(Options& options);
+
+io::DataOptions data_options(const Options& options);
+ComputeFormat compute_format(const Options& options);
+StepOptions step_options(const Options& options);
+UpdateState first_update_state(const Options& options);
+int loader_workers(const Options& options, const io::SplitInfo& split, const DeviceFacts& device);
+// Rejects a batch that the split cannot fill.
+TrainerOptions trainer_options(const Options& options, const io::SplitInfo& train,
+                               const Normalization& normalization);
+
+}  // namespace lockstep

@@ -1,0 +1,70 @@
+#include "src/runtime/feed.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "src/runtime/executor.h"
+
+namespace lockstep {
+
+Feed::Feed(Device& device, std::unique_ptr<io::Loader> loader, InputPacket packet)
+    : device_(device),
+      packet_(std::move(packet)),
+      landing_(packet_.twin().whole),
+      landing_read_(device.make_event()),
+      loader_(std::move(loader)) {
+  allocate_zeros(device, packet_.whole);
+  device.give_memory(landing_);
+  for (int i = 0; i < kSlots; ++i) {
+    const Slot& slot = slots_.emplace_back(Slot{packet_.twin(), device.make_event()});
+    device.give_memory(slot.packet.whole, Memory::pinned);
+    std::memset(slot.packet.whole.data(), 0, slot.packet.pixels.offset());
+  }
+}
+
+void Feed::start(Range numbers, Sequence sequence) {
+  loader_->cancel();
+  sequence_ = std::move(sequence);
+  next_ = numbers.first;
+  end_ = numbers.end();
+  for (int ahead = 0; ahead < kSlots - 2; ++ahead) request(next_ + ahead);
+}
+
+void Feed::request(Index number) {
+  if (number >= end_) return;
+  Slot& slot = slot_of(number);
+  // Its upload was two steps ago. This is also what keeps the host from running far ahead.
+  slot.uploaded->wait();
+  const Wanted wanted = sequence_(number);
+  const InputPacket& packet = slot.packet;
+  slot.samples = wanted.positions.count;
+  loader_->submit({.epoch = wanted.epoch,
+                   .positions = wanted.positions,
+                   .memory = {.pixels = {packet.pixels.data<std::byte>(),
+                                         static_cast<std::size_t>(packet.pixels.bytes())},
+                              .views = packet.views.data<ImageView>(),
+                              .labels = packet.labels.data<std::int32_t>(),
+                              .dropout_keys = packet.sample_keys.data<std::uint64_t>()}});
+}
+
+double Feed::deliver(float learning_rate) {
+  const Slot& slot = slot_of(next_);
+  const io::LoadedBatch loaded = loader_->wait();
+  const InputPacket& packet = slot.packet;
+  *packet.learning_rate.data<float>() = learning_rate;
+  auto* views = packet.views.data<ImageView>();
+  std::fill(views + slot.samples, views + packet.labels.elements(), views[0]);
+
+  const Index bytes = packet.pixels.offset() + loaded.pixel_bytes;
+  landing_read_->hold(Lane::upload);
+  device_.copy(Lane::upload, landing_.data(), packet.whole.data(), bytes);
+  slot.uploaded->record(Lane::upload);
+  slot.uploaded->hold(Lane::compute);
+  device_.copy(Lane::compute, packet_.whole.data(), landing_.data(), bytes);
+  landing_read_->record(Lane::compute);
+
+  request(next_++ + kSlots - 2);
+  return loaded.seconds_waited;
+}
+
+}  // namespace lockstep

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "io/loader/loader.h"
+#include "kernels/api/device.h"
+#include "src/plan/input_packet.h"
+
+namespace lockstep {
+
+// Brings batches from the loader into a step's input packet, ahead of the step that needs them:
+//
+//   loader -> a ring of pinned packets -> (upload lane) landing -> (compute lane) the step's packet
+//
+// The last copy is cheap, and keeps the step's addresses fixed while the next upload is under way.
+class Feed {
+ public:
+  struct Wanted {
+    Index epoch = 0;
+    Range positions;
+  };
+  using Sequence = std::function<Wanted(Index number)>;
+
+  // Gives `packet` its memory.
+  Feed(Device& device, std::unique_ptr<io::Loader> loader, InputPacket packet);
+
+  // Drops what was prefetched. The next batches are sequence(n) for each n of `numbers`.
+  void start(Range numbers, Sequence sequence);
+  // Puts the next batch where later work on the compute lane finds it. A short batch is filled up
+  // with copies of its first sample. Returns the seconds spent waiting for the loader.
+  double deliver(float learning_rate = 0);
+
+ private:
+  static constexpr int kSlots = 4;
+
+  struct Slot {
+    InputPacket packet;
+    std::unique_ptr<Event> uploaded;
+    Index samples = 0;
+  };
+
+  Slot& slot_of(Index number) { return slots_[number % kSlots]; }
+  void request(Index number);
+
+  Device& device_;
+  InputPacket packet_;
+  Tensor landing_;
+  std::unique_ptr<Event> landing_read_;
+  std::vector<Slot> slots_;
+  std::unique_ptr<io::Loader> loader_;  // after the slots, so that it stops before they go
+  Sequence sequence_;
+  Index next_ = 0;
+  Index end_ = 0;
+};
+
+}  // namespace lockstep

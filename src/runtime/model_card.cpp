@@ -1,0 +1,38 @@
+#include "src/runtime/model_card.h"
+
+#include <nlohmann/json.hpp>
+
+#include "kernels/base/error.h"
+
+namespace lockstep {
+
+std::string ModelCard::to_json() const {
+  const nlohmann::json card{{"name", network.name},           {"height", network.input[0]},
+                            {"width", network.input[1]},      {"channels", network.input[2]},
+                            {"classes", network.classes},     {"class_names", class_names},
+                            {"scale", normalization.scale},   {"mean", normalization.mean},
+                            {"std", normalization.deviation}, {"centre_crop", centre_crop}};
+  return card.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+}
+
+ModelCard ModelCard::from_json(const std::string& text, const std::string& file) {
+  try {
+    const auto card = nlohmann::json::parse(text);
+    const auto extent = [&](const char* key) {
+      const auto value = card.at(key).get<Index>();
+      if (value < 1 || value > 1 << 24)
+        reject("{} describes a network with {} = {}", file, key, value);
+      return value;
+    };
+    return {.network = {card.at("name"),
+                        {extent("height"), extent("width"), extent("channels")},
+                        extent("classes")},
+            .normalization = {card.at("scale"), card.at("mean"), card.at("std")},
+            .class_names = card.at("class_names"),
+            .centre_crop = card.at("centre_crop")};
+  } catch (const nlohmann::json::exception& error) {
+    reject("{} has an unreadable description of its network: {}", file, error.what());
+  }
+}
+
+}  // namespace lockstep

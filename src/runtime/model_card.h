@@ -1,0 +1,30 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "layers/networks/catalog.h"
+
+namespace lockstep {
+
+// input = (pixel * scale - mean) / deviation. One value serves all channels.
+struct Normalization {
+  double scale = 1;
+  std::vector<double> mean{0};
+  std::vector<double> deviation{1};
+};
+
+constexpr auto kCardKeyInSafetensors = "lockstep";
+
+// What it takes, beside the weights, to use a trained network. Files carry it as JSON.
+struct ModelCard {
+  NetworkSpec network;
+  Normalization normalization;
+  std::vector<std::string> class_names;  // may be empty
+  bool centre_crop = false;              // it was trained on resized crops
+
+  std::string to_json() const;
+  static ModelCard from_json(const std::string& text, const std::string& file);
+};
+
+}  // namespace lockstep

@@ -1,0 +1,148 @@
+#include "src/runtime/weights.h"
+
+#include <xxhash.h>
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+
+#include "kernels/base/error.h"
+#include "kernels/base/random.h"
+
+namespace lockstep {
+namespace {
+
+void fill_uniform(std::vector<float>& values, Random random, double bound) {
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    values[i] = static_cast<float>((2 * random.at(i).uniform() - 1) * bound);
+  }
+}
+
+void initialise(std::vector<float>& values, const Parameter& parameter, const Graph& graph,
+                Init init, Random random) {
+  using Role = Parameter::Role;
+  if (parameter.role == Role::gamma) std::ranges::fill(values, 1.0F);
+  if (parameter.role == Role::gamma || parameter.role == Role::beta) return;
+
+  const Shape& shape = parameter.file_shape;
+  const auto fan_in = static_cast<double>(parameter.fan_in);
+  const double fan_out =
+      parameter.is_weight() ? static_cast<double>(shape.with(1, 1).elements()) : 0;
+  if (init == Init::xavier) {
+    if (parameter.is_weight()) fill_uniform(values, random, std::sqrt(6 / (fan_in + fan_out)));
+  } else if (parameter.role == Role::filter && graph.filters_by_fan_out) {
+    const auto deviation = static_cast<float>(std::sqrt(2 / fan_out));
+    for (std::size_t i = 0; i < values.size(); ++i) values[i] = deviation * random.at(i).normal();
+  } else {
+    fill_uniform(values, random, 1 / std::sqrt(fan_in));  // PyTorch's default
+  }
+}
+
+struct Mismatches {
+  std::vector<std::string> left_out;  // the graph's tensors that got no values
+  std::vector<std::string> unused;    // the file's tensors that the graph has no place for
+};
+
+Mismatches move_matching(Weights& weights, Weights loaded) {
+  std::map<std::string, NamedTensor> offered;
+  for (NamedTensor& tensor : loaded) {
+    const std::string name = without_wrapper_prefix(tensor.name);
+    if (!name.ends_with("num_batches_tracked")) offered[name] = std::move(tensor);
+  }
+  Mismatches mismatches;
+  for (NamedTensor& tensor : weights) {
+    auto found = offered.extract(tensor.name);
+    if (!found) {
+      mismatches.left_out.push_back(tensor.name + " (missing)");
+    } else if (found.mapped().shape != tensor.shape) {
+      mismatches.left_out.push_back(fmt::format("{} ({} in the file, {} here)", tensor.name,
+                                                found.mapped().shape.to_string(),
+                                                tensor.shape.to_string()));
+    } else {
+      tensor.values = std::move(found.mapped().values);
+    }
+  }
+  for (const auto& [name, tensor] : offered) mismatches.unused.push_back(name);
+  return mismatches;
+}
+
+std::string some_of(const std::vector<std::string>& names) {
+  constexpr std::size_t kShown = 6;
+  std::string text;
+  for (std::size_t i = 0; i < std::min(names.size(), kShown); ++i)
+    text += (i > 0 ? ", " : "") + names[i];
+  return names.size() > kShown ? fmt::format("{} and {} more", text, names.size() - kShown) : text;
+}
+
+[[noreturn]] void reject_misfit(const Graph& graph, const std::string& file,
+                                const std::vector<std::string>& names) {
+  reject(
+      "{} does not fit {} for images of {} and {} classes: {}. Check --model, --size and --classes",
+      file, graph.name, graph.input.shape.to_string(), graph.logits().channels(), some_of(names));
+}
+
+Weights blank_weights(const Graph& graph) {
+  Weights weights;
+  const auto add = [&](const std::string& name, const Shape& shape) {
+    weights.push_back({name, shape, std::vector<float>(shape.elements())});
+  };
+  for (const Parameter& parameter : graph.parameters) add(parameter.name, parameter.file_shape);
+  for (const Statistic& statistic : graph.statistics) {
+    add(statistic.layer + ".running_mean", {statistic.channels});
+    add(statistic.layer + ".running_var", {statistic.channels});
+  }
+  return weights;
+}
+
+}  // namespace
+
+std::string without_wrapper_prefix(std::string name) {
+  while (name.starts_with("module.") || name.starts_with("_orig_mod."))
+    name.erase(0, name.find('.') + 1);
+  return name;
+}
+
+Weights initial_weights(const Graph& graph, Init init, std::uint64_t seed) {
+  Weights weights = blank_weights(graph);
+  for (std::size_t i = 0; i < weights.size(); ++i) {
+    auto& [name, shape, values] = weights[i];
+    if (i < graph.parameters.size()) {
+      const Random random =
+          Random(seed, Purpose::weights).at(XXH3_64bits(name.data(), name.size()));
+      initialise(values, graph.parameters[i], graph, init, random);
+    } else if (name.ends_with("running_var")) {
+      std::ranges::fill(values, 1.0F);
+    }
+  }
+  return weights;
+}
+
+Weights exact_weights(const Graph& graph, Weights loaded, const std::string& file) {
+  Weights weights = blank_weights(graph);
+  Mismatches mismatches = move_matching(weights, std::move(loaded));
+  for (const std::string& name : mismatches.unused)
+    mismatches.left_out.push_back(name + " (only in the file)");
+  if (!mismatches.left_out.empty()) reject_misfit(graph, file, mismatches.left_out);
+  return weights;
+}
+
+void adopt_weights(Weights& weights, const Graph& graph, Weights loaded, const std::string& file,
+                   Log& log) {
+  const auto [left_out, unused] = move_matching(weights, std::move(loaded));
+  if (2 * left_out.size() > weights.size()) reject_misfit(graph, file, left_out);
+  if (!left_out.empty())
+    log.warning("--load {} left out {}; these start afresh", file, some_of(left_out));
+  if (!unused.empty())
+    log.warning("--load {}: {} has no use for {}", file, graph.name, some_of(unused));
+}
+
+std::string hash_of(const Weights& weights) {
+  XXH64_hash_t hash = 0;
+  for (const auto& [name, shape, values] : weights) {
+    hash = XXH3_64bits_withSeed(name.data(), name.size(), hash);
+    hash = XXH3_64bits_withSeed(values.data(), values.size() * sizeof(float), hash);
+  }
+  return fmt::format("{:016x}", hash);
+}
+
+}  // namespace lockstep

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "kernels/base/named_tensor.h"
+#include "layers/graph/graph.h"
+#include "src/runtime/log.h"
+
+// A network's weights on the host: its parameters in order, then each batch norm's running mean
+// and variance, all under PyTorch's names and in PyTorch's layouts.
+namespace lockstep {
+
+using Weights = std::vector<NamedTensor>;
+
+enum class Init { kaiming, xavier };
+
+// DistributedDataParallel and torch.compile put prefixes on the names of tensors.
+std::string without_wrapper_prefix(std::string name);
+
+// Each tensor depends on the seed and its own name alone.
+Weights initial_weights(const Graph& graph, Init init, std::uint64_t seed);
+
+// The tensors of `file`, which must be exactly the graph's.
+Weights exact_weights(const Graph& graph, Weights loaded, const std::string& file);
+
+// Replaces what `file` has in the right shape, and names what it left out.
+void adopt_weights(Weights& weights, const Graph& graph, Weights loaded, const std::string& file,
+                   Log& log);
+
+// Depends on the names and values alone: not on buckets, ranks or device.
+std::string hash_of(const Weights& weights);
+
+}  // namespace lockstep

@@ -1,0 +1,111 @@
+#include "src/train/checkpoint.h"
+
+#include <cmath>
+#include <cstring>
+#include <nlohmann/json.hpp>
+
+namespace lockstep {
+namespace {
+
+using nlohmann::json;
+
+json encode(const std::optional<Validation>& validation) {
+  if (!validation) return nullptr;
+  const Score& score = validation->score;
+  return {{"step", validation->step},
+          {"epoch", validation->epoch},
+          {"total", score.total},
+          {"correct", score.correct},
+          {"correct_in_five", score.correct_in_five},
+          {"loss", score.loss}};
+}
+
+std::optional<Validation> decode_validation(const json& row) {
+  if (row.is_null()) return std::nullopt;
+  const double loss = row.at("loss").is_null() ? NAN : row.at("loss").get<double>();
+  return Validation{row.at("step"),
+                    row.at("epoch"),
+                    {row.at("total"), row.at("correct"), row.at("correct_in_five"), loss}};
+}
+
+std::string text_of(const json& value) {
+  return value.dump(-1, ' ', false, json::error_handler_t::replace);
+}
+
+}  // namespace
+
+io::CheckpointFile encode(Checkpoint checkpoint) {
+  auto& [identity, state, validations] = checkpoint;
+  const json run{{"step", state.step},
+                 {"total_steps", identity.total_steps},
+                 {"train_fingerprint", identity.train_fingerprint},
+                 {"val_fingerprint", identity.val_fingerprint},
+                 {"platform", identity.platform},
+                 {"updates", state.update.updates},
+                 {"loss_scale", state.update.loss_scale},
+                 {"good_steps", state.update.good_steps},
+                 {"skipped_in_a_row", state.update.skipped_in_a_row},
+                 {"latest_validation", encode(validations.latest)},
+                 {"best_validation", encode(validations.best)}};
+  io::CheckpointFile file;
+  file.metadata = {{"model", identity.card.to_json()},
+                   {"options", text_of(identity.options)},
+                   {"run", text_of(run)}};
+  file.groups["weights"] = std::move(state.weights);
+  file.groups["first_slot"] = std::move(state.first_slot);
+  if (!state.second_slot.empty()) file.groups["second_slot"] = std::move(state.second_slot);
+  return file;
+}
+
+Checkpoint decode(io::CheckpointFile file, const std::string& path) {
+  try {
+    const json run = json::parse(file.metadata["run"]);
+    return {.identity = {.card = ModelCard::from_json(file.metadata["model"], path),
+                         .options = json::parse(file.metadata["options"]),
+                         .train_fingerprint = run.at("train_fingerprint"),
+                         .val_fingerprint = run.at("val_fingerprint"),
+                         .total_steps = run.at("total_steps"),
+                         .platform = run.at("platform")},
+            .state = {.step = run.at("step"),
+                      .weights = std::move(file.groups["weights"]),
+                      .first_slot = std::move(file.groups["first_slot"]),
+                      .second_slot = std::move(file.groups["second_slot"]),
+                      .update = {.updates = run.at("updates"),
+                                 .loss_scale = run.at("loss_scale"),
+                                 .good_steps = run.at("good_steps"),
+                                 .skipped_in_a_row = run.at("skipped_in_a_row")}},
+            .validations = {decode_validation(run.at("latest_validation")),
+                            decode_validation(run.at("best_validation"))}};
+  } catch (const json::exception& error) {
+    reject("{} does not describe a training run: {}", path, error.what());
+  }
+}
+
+void broadcast(const mpi::Group& ranks, io::CheckpointFile& file) {
+  if (ranks.size() == 1) return;
+  json outline{{"metadata", file.metadata}, {"tensors", json::array()}};
+  for (const auto& [group, tensors] : file.groups) {
+    for (const NamedTensor& tensor : tensors) {
+      outline["tensors"].push_back(
+          {group, tensor.name, std::vector(tensor.shape.begin(), tensor.shape.end())});
+    }
+  }
+  outline = json::parse(ranks.broadcast(text_of(outline)));
+  if (ranks.rank() != 0) {
+    file.metadata = outline["metadata"];
+    for (const json& entry : outline["tensors"]) {
+      const Shape shape(entry[2].get<std::vector<Index>>());
+      file.groups[entry[0]].push_back({entry[1], shape, std::vector<float>(shape.elements())});
+    }
+  }
+  for (auto& [group, tensors] : file.groups) {
+    for (NamedTensor& tensor : tensors) {
+      const std::string bytes =
+          ranks.broadcast({reinterpret_cast<const char*>(tensor.values.data()),
+                           tensor.values.size() * sizeof(float)});
+      std::memcpy(tensor.values.data(), bytes.data(), bytes.size());
+    }
+  }
+}
+
+}  // namespace lockstep

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <string>
+
+#include "io/formats/checkpoint_file.h"
+#include "kernels/mpi/group.h"
+#include "src/train/loop.h"
+
+namespace lockstep {
+
+// What makes two runs the same run.
+struct RunIdentity {
+  ModelCard card;
+  std::map<std::string, std::string> options;  // as in config.ini
+  std::string train_fingerprint, val_fingerprint;
+  Index total_steps = 0;
+  std::string platform;  // device model, threads and libraries, on which the bits depend too
+};
+
+struct Checkpoint {
+  RunIdentity identity;
+  TrainingState state;
+  ValidationRecord validations;
+};
+
+io::CheckpointFile encode(Checkpoint checkpoint);
+Checkpoint decode(io::CheckpointFile file, const std::string& path);
+
+// Gives every rank what rank 0 has read, so that the file system serves one reader.
+void broadcast(const mpi::Group& ranks, io::CheckpointFile& file);
+
+}  // namespace lockstep

@@ -1,0 +1,119 @@
+#include <cmath>
+#include <future>
+#include <utility>
+
+#include "src/runtime/agreement.h"
+#include "src/train/hooks/hooks.h"
+
+namespace lockstep::hooks {
+namespace {
+
+class Checkpoints : public Hook {
+ public:
+  Checkpoints(const mpi::Cluster& cluster, RunFolder folder, RunIdentity identity,
+              const CheckpointPolicy& policy, StopVote& vote, Log& log)
+      : cluster_(cluster),
+        folder_(std::move(folder)),
+        identity_(std::move(identity)),
+        policy_(policy),
+        vote_(vote),
+        log_(log),
+        is_saved_(policy.holds_first_state) {}
+
+  void on_step(const StepMetrics& metrics) override {
+    loss_is_finite_ = std::isfinite(metrics.loss);
+  }
+
+  void on_validation(const Validation& /*validation*/) override {
+    is_saved_ = false;
+    just_validated_ = true;
+  }
+
+  void between_steps(Loop& loop) override {
+    // A full disk should end the run now, not at the next checkpoint.
+    if (writing_.valid() && writing_.wait_for(std::chrono::seconds(0)) == std::future_status::ready)
+      finish_writing();
+
+    if (loop.steps_this_time() > 0) is_saved_ = false;
+    const bool is_best =
+        std::exchange(just_validated_, false) && loop.validations().best->step == loop.step();
+    const bool is_due =
+        policy_.every_steps > 0 && loop.step() > 0 && loop.step() % policy_.every_steps == 0;
+    if (is_saved_ || !(is_due || is_best || loop.is_ending())) return;
+    loop.drain();
+    // Weights on their way to divergence must not push out the good ones.
+    if (loss_is_finite_ || loop.is_ending()) save(loop, is_due || loop.is_ending(), is_best);
+  }
+
+  void on_end(Loop& /*loop*/) override {
+    on_root(cluster_.world(), [&] { finish_writing(); });
+  }
+
+ private:
+  void save(const Loop& loop, bool as_step, bool as_best) {
+    const Trainer& trainer = loop.trainer();
+    Trainer::Snapshot snapshot = trainer.snapshot(cluster_.is_root());
+    check_replicas(snapshot);
+    on_root(cluster_.world(), [&] { finish_writing(); });
+    if (!cluster_.is_root()) return;
+
+    log_.debug("saving step {}", snapshot.step);
+    writing_ = std::async(std::launch::async, [=, this, &trainer, validations = loop.validations(),
+                                               snapshot = std::move(snapshot)]() mutable {
+      const auto start = std::chrono::steady_clock::now();
+      const Index step = snapshot.step;
+      const io::CheckpointFile file =
+          encode({identity_, trainer.named(std::exchange(snapshot, {})), validations});
+      // The best first: the other one claims that it exists.
+      if (as_best) io::write_checkpoint(folder_.best_checkpoint(), file);
+      if (as_step) io::write_checkpoint(folder_.checkpoint(step), file);
+      folder_.keep_newest(policy_.keep);
+      return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+    });
+  }
+
+  void check_replicas(const Trainer::Snapshot& snapshot) const {
+    const std::string own = std::to_string(snapshot.model.checksum());
+    const std::string first = cluster_.world().broadcast(own);
+    on_every_rank(cluster_.world(), [&] {
+      const int rank = cluster_.topology().rank;
+      if (own != first) {
+        fail(
+            "at step {} the weights of rank {} on {} differ from rank 0's, so no checkpoint was "
+            "written. Suspect faulty memory, or nodes with different processors or libraries",
+            snapshot.step, rank, cluster_.host_of(rank));
+      }
+      if (rank == 0 && !snapshot.model.is_finite()) {
+        fail(
+            "training has diverged: at step {} the weights are NaN or infinite. The last good "
+            "checkpoint is kept. Try a smaller --lr, --warmup-epochs or --clip-norm",
+            snapshot.step);
+      }
+    });
+  }
+
+  void finish_writing() {
+    if (writing_.valid()) vote_.note_save(writing_.get());
+  }
+
+  const mpi::Cluster& cluster_;
+  RunFolder folder_;
+  RunIdentity identity_;
+  CheckpointPolicy policy_;
+  StopVote& vote_;
+  Log& log_;
+  bool is_saved_;
+  bool just_validated_ = false;
+  bool loss_is_finite_ = true;
+  std::future<double> writing_;  // last, so that it ends before what it reads goes away
+};
+
+}  // namespace
+
+HookPtr checkpoints(const mpi::Cluster& cluster, RunFolder folder, RunIdentity identity,
+                    const CheckpointPolicy& policy, StopVote& vote, Log& log) {
+  return std::make_unique<Checkpoints>(cluster, std::move(folder), std::move(identity), policy,
+                                       vote, log);
+}
+
+}  // namespace lockstep::hooks

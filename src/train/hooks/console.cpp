@@ -1,0 +1,98 @@
+#include <utility>
+
+#include "src/train/hooks/hooks.h"
+
+namespace lockstep::hooks {
+namespace {
+
+// Means over a stretch of steps.
+struct Stretch {
+  double steps = 0, loss = 0, top1 = 0, seconds = 0, seconds_waiting_for_data = 0;
+
+  void add(const StepMetrics& metrics) {
+    steps += 1;
+    loss += metrics.loss;
+    top1 += metrics.top1;
+    seconds += metrics.seconds;
+    seconds_waiting_for_data += metrics.seconds_waiting_for_data;
+  }
+
+  std::string text(Index batch) const {
+    const double rate = static_cast<double>(batch) * steps / seconds;
+    return fmt::format("loss {:.4f}  top-1 {:.1f}%  {:.{}f} images/s", loss / steps,
+                       100 * top1 / steps, rate, rate < 100 ? 1 : 0);
+  }
+};
+
+class Console : public Hook {
+ public:
+  Console(const TrainerOptions& options, Log& log) : options_(options), log_(log) {}
+
+  void on_step(const StepMetrics& metrics) override {
+    const Schedule& schedule = options_.schedule;
+    const Index batch = options_.step.batch.batch;
+    const auto epoch = [&] {
+      return fmt::format("epoch {}/{}", metrics.epoch,
+                         ceil_div(schedule.total_steps, schedule.steps_per_epoch));
+    };
+    recent_.add(metrics);
+    epoch_.add(metrics);
+    if (log_.progress_is_due()) {
+      const double seconds_left = static_cast<double>(schedule.total_steps - metrics.step) *
+                                  recent_.seconds / recent_.steps;
+      log_.progress(
+          metrics.step, schedule.total_steps,
+          fmt::format("{}  {}  {} left", epoch(), recent_.text(batch), clock_text(seconds_left)));
+      advise_on_data(recent_);
+      recent_ = {};
+    }
+    if (metrics.step % schedule.steps_per_epoch == 0 || metrics.step == schedule.total_steps) {
+      log_.info("{}  step {}  train  {}", epoch(), metrics.step, epoch_.text(batch));
+      advise_on_data(epoch_);
+      epoch_ = {};
+    }
+  }
+
+  void on_validation(const Validation& validation) override {
+    log_.info("epoch {}  step {}  val  {}", validation.epoch, validation.step,
+              describe(validation.score));
+  }
+
+  void on_end(Loop& loop) override {
+    if (loop.is_pausing()) {
+      log_.info("paused at step {} by {}; the same command continues from there", loop.step(),
+                loop.pause_reason());
+    } else if (loop.steps_this_time() > 0) {
+      log_.info("finished at step {}, at {:.1f} images/s", loop.step(), loop.images_per_s());
+    } else {
+      log_.info("this run has finished, at step {}; more --epochs or --steps would extend it",
+                loop.step());
+    }
+  }
+
+ private:
+  void advise_on_data(const Stretch& stretch) {
+    const double share = stretch.seconds_waiting_for_data / stretch.seconds;
+    if (stretch.seconds < 2 || stretch.steps < 10 || share < 0.1 ||
+        std::exchange(has_advised_, true))
+      return;
+    log_.warning(
+        "training waited for data {:.0f}% of the time. Give more --workers (now {}) and the cores "
+        "for "
+        "them, or `trainer pack` the data, with --resize for large images, onto a faster disk",
+        100 * share, options_.workers);
+  }
+
+  const TrainerOptions& options_;
+  Log& log_;
+  Stretch recent_, epoch_;
+  bool has_advised_ = false;
+};
+
+}  // namespace
+
+HookPtr console(const TrainerOptions& options, Log& log) {
+  return std::make_unique<Console>(options, log);
+}
+
+}  // namespace lockstep::hooks

@@ -1,0 +1,54 @@
+#include <cmath>
+
+#include "src/train/hooks/hooks.h"
+
+namespace lockstep::hooks {
+namespace {
+
+// The device skips every step whose gradient is not finite. Some skips are normal; a run of them
+// is the end. All ranks see the same sums, so all give up at the same step.
+class Divergence : public Hook {
+ public:
+  // A dynamic scale gets the steps that it needs to fall from its start to far below 1.
+  Divergence(bool dynamic_loss_scale, Log& log)
+      : patience_(dynamic_loss_scale ? 30 : 10), expects_skips_(dynamic_loss_scale), log_(log) {}
+
+  void on_step(const StepMetrics& metrics) override {
+    last_ = metrics;
+    if (metrics.skipped_in_a_row >= patience_) give_up();
+    if (metrics.skipped_in_a_row != 1) return;
+    if (expects_skips_) {
+      log_.debug("step {} overflowed; the loss scale is now {}", metrics.step, metrics.loss_scale);
+    } else {
+      log_.warning("step {} changed no weight, because its gradient is not finite", metrics.step);
+    }
+  }
+
+  void between_steps(Loop& loop) override {
+    if (!loop.at_last_step()) return;
+    loop.drain();
+    if (last_.skipped_in_a_row > 1 && !std::isfinite(last_.loss)) give_up();
+  }
+
+ private:
+  [[noreturn]] void give_up() const {
+    fail(
+        "training has diverged: the {} has been NaN or infinite since step {}. The last good "
+        "checkpoint is kept. Try a smaller --lr or --loss-scale, --warmup-epochs or --clip-norm, "
+        "and check the data for NaN",
+        std::isfinite(last_.loss) ? "gradient" : "loss", last_.step - last_.skipped_in_a_row + 1);
+  }
+
+  Index patience_;
+  bool expects_skips_;
+  Log& log_;
+  StepMetrics last_;
+};
+
+}  // namespace
+
+HookPtr divergence(bool dynamic_loss_scale, Log& log) {
+  return std::make_unique<Divergence>(dynamic_loss_scale, log);
+}
+
+}  // namespace lockstep::hooks

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <memory>
+
+#include "src/train/checkpoint.h"
+#include "src/train/loop.h"
+#include "src/train/run_folder.h"
+#include "src/train/stop_vote.h"
+
+namespace lockstep::hooks {
+
+using HookPtr = std::unique_ptr<Hook>;
+
+// For all ranks, in this order.
+
+// Pauses on a signal or at the time limit.
+HookPtr preemption(StopVote& vote);
+// Ends a run whose gradients are no longer finite.
+HookPtr divergence(bool dynamic_loss_scale, Log& log);
+// Validates every so many epochs and at the end. A pause interrupts it, and the resume makes it up.
+HookPtr validation(Index every_epochs, StopVote& vote);
+HookPtr pause_after(Index steps);
+
+struct CheckpointPolicy {
+  Index every_steps = 0;  // 0: only the best, and at the end
+  Index keep = 0;
+  bool holds_first_state = false;  // the folder has the state that the loop starts from
+};
+// Compares the replicas, and has rank 0 write in the background.
+HookPtr checkpoints(const mpi::Cluster& cluster, RunFolder folder, RunIdentity identity,
+                    const CheckpointPolicy& policy, StopVote& vote, Log& log);
+
+// For rank 0. Those that write drop what an earlier job logged beyond the resumed step.
+
+HookPtr console(const TrainerOptions& options, Log& log);
+HookPtr metrics_log(const RunFolder& folder, const Loop& loop, Index every_steps);
+HookPtr tensorboard(const RunFolder& folder, Index first_step, Index every_steps);
+HookPtr summary(const RunFolder& folder, int ranks, DeviceFacts device);
+
+}  // namespace lockstep::hooks

@@ -1,0 +1,65 @@
+#include "src/train/loop.h"
+
+#include <utility>
+
+namespace lockstep {
+namespace {
+
+// These touch memory for the first time and set up connections.
+constexpr Index kWarmUpSteps = 2;
+
+}  // namespace
+
+void Loop::run() {
+  while (true) {
+    for (const auto& hook : hooks_) hook->between_steps(*this);
+    if (is_ending()) break;
+    if (std::exchange(drained_, false)) last_mark_ = Clock::now();
+    trainer_.enqueue_step();
+    deliver_metrics(false);
+  }
+  drain();
+  for (const auto& hook : hooks_) hook->on_end(*this);
+}
+
+void Loop::deliver_metrics(bool drain) {
+  while (std::optional<StepMetrics> metrics = trainer_.read_metrics(drain)) {
+    const Clock::time_point now = Clock::now();
+    metrics->seconds = std::chrono::duration<double>(now - std::exchange(last_mark_, now)).count();
+    metrics->images_per_s =
+        static_cast<double>(trainer_.options().step.batch.batch) / metrics->seconds;
+    if (metrics->step - first_step_ == kWarmUpSteps + 1) timed_seconds_ = timed_steps_ = 0;
+    timed_seconds_ += metrics->seconds;
+    ++timed_steps_;
+    for (const auto& hook : hooks_) hook->on_step(*metrics);
+  }
+}
+
+void Loop::drain() {
+  deliver_metrics(true);
+  drained_ = true;
+}
+
+bool Loop::at_multiple_of_epochs(Index epochs) const {
+  return step() > 0 && step() % (epochs * trainer_.options().schedule.steps_per_epoch) == 0;
+}
+
+double Loop::images_per_s() const {
+  const Index images = timed_steps_ * trainer_.options().step.batch.batch;
+  return images == 0 ? 0 : static_cast<double>(images) / timed_seconds_;
+}
+
+void Loop::pause(const std::string& reason) {
+  if (!is_pausing()) pause_reason_ = reason;
+}
+
+void Loop::report(const Score& score) {
+  const Validation validation{step(), ceil_div(step(), trainer_.options().schedule.steps_per_epoch),
+                              score};
+  validations_.latest = validation;
+  if (!validations_.best || score.correct > validations_.best->score.correct)
+    validations_.best = validation;
+  for (const auto& hook : hooks_) hook->on_validation(validation);
+}
+
+}  // namespace lockstep

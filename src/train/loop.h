@@ -1,0 +1,82 @@
+#pragma once
+
+#include <chrono>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "src/train/trainer.h"
+
+namespace lockstep {
+
+class Loop;
+
+struct Validation {
+  Index step = 0;
+  Index epoch = 0;
+  Score score;
+};
+
+struct ValidationRecord {
+  std::optional<Validation> latest, best;
+};
+
+// Everything around the step is a hook. Hooks are called in the order in which they were added.
+// Calls are the same on all ranks, so a hook that all ranks have may be collective.
+class Hook {
+ public:
+  virtual ~Hook() = default;
+  // Before the first step and after each, while the device may still be working on it.
+  virtual void between_steps(Loop& /*loop*/) {}
+  // For every step in order; on a GPU a few steps late, unless a hook drains the loop.
+  virtual void on_step(const StepMetrics& /*metrics*/) {}
+  virtual void on_validation(const Validation& /*validation*/) {}
+  // The run has finished or paused.
+  virtual void on_end(Loop& /*loop*/) {}
+};
+
+class Loop {
+ public:
+  explicit Loop(Trainer& trainer, const ValidationRecord& validations = {})
+      : trainer_(trainer), validations_(validations), first_step_(trainer.step()) {}
+
+  void add(std::unique_ptr<Hook> hook) { hooks_.push_back(std::move(hook)); }
+  void run();
+
+  Trainer& trainer() const { return trainer_; }
+  Index step() const { return trainer_.step(); }
+  Index steps_this_time() const { return step() - first_step_; }
+  bool at_last_step() const { return step() == trainer_.options().schedule.total_steps; }
+  bool at_multiple_of_epochs(Index epochs) const;
+  // Of all ranks, loading included; the first steps, validation and checkpoints are left out.
+  double images_per_s() const;
+
+  // Delivers the metrics of all steps so far. The time until the next step counts for none.
+  void drain();
+  // All ranks must ask at the same step. The first reason stands.
+  void pause(const std::string& reason);
+  const std::string& pause_reason() const { return pause_reason_; }
+  bool is_pausing() const { return !pause_reason_.empty(); }
+  bool is_ending() const { return is_pausing() || at_last_step(); }
+
+  void report(const Score& score);
+  const ValidationRecord& validations() const { return validations_; }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  void deliver_metrics(bool drain);
+
+  Trainer& trainer_;
+  ValidationRecord validations_;
+  Index first_step_;
+  std::vector<std::unique_ptr<Hook>> hooks_;
+  std::string pause_reason_;
+  bool drained_ = true;
+  Clock::time_point last_mark_;
+  Index timed_steps_ = 0;
+  double timed_seconds_ = 0;
+};
+
+}  // namespace lockstep

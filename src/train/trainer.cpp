@@ -1,0 +1,119 @@
+#include "src/train/trainer.h"
+
+#include "src/plan/memory_fit.h"
+#include "src/runtime/agreement.h"
+
+namespace lockstep {
+
+Trainer::Trainer(Device& device, const mpi::Cluster& cluster, const Graph& graph,
+                 const io::SplitPtr& train, const io::SplitPtr& val, TrainerOptions options,
+                 const TrainingState& state)
+    : device_(device), cluster_(cluster), options_(std::move(options)), step_(state.step) {
+  const DeviceFacts facts = device.facts();
+  device_runs_behind_ = facts.asynchronous;
+  auto loader =
+      std::make_unique<io::Loader>(train, io::LoaderOptions{.training = true,
+                                                            .augmentation = options_.augmentation,
+                                                            .seed = options_.seed,
+                                                            .height = graph.input.shape[0],
+                                                            .width = graph.input.shape[1],
+                                                            .workers = options_.workers});
+  options_.step.format.pixel_alignment = facts.pixel_alignment;
+  options_.step.pixel_type = train->info().pixel_type;
+  options_.step.pixel_bytes_per_sample = loader->pixel_capacity(1);
+  on_every_rank(cluster.world(), [&] {
+    plan_.emplace(graph, cluster.topology(), options_.step);
+    check_memory(*plan_, cluster.topology(), options_.step, facts.free_bytes);
+  });
+
+  std::vector<const Program*> programs{&plan_->program};
+  if (val) {
+    evaluator_.emplace(plan_->model, val,
+                       Evaluator::Options{plan_->split.largest_micro_batch(),
+                                          options_.augmentation.resized_crop, options_.workers});
+    programs.push_back(&evaluator_->program());
+  }
+  for (const Program* program : programs) tune(device, *program);
+  share_pool(device, programs);
+  restore(state);
+
+  feed_.emplace(device, std::move(loader), plan_->input);
+  feed_->start({step_, options_.schedule.total_steps - step_}, [this](Index step) {
+    const Index steps_per_epoch = options_.schedule.steps_per_epoch;
+    const Index first = step % steps_per_epoch * options_.step.batch.batch + plan_->samples.first;
+    return Feed::Wanted{step / steps_per_epoch, {first, plan_->samples.count}};
+  });
+  executor_.emplace(device, plan_->program);
+  readback_.emplace(device, std::vector{slice(plan_->optimizer.sums, ArenaLayout::kTotals),
+                                        plan_->optimizer.state});
+  if (evaluator_) evaluator_->prepare(device);
+}
+
+void Trainer::restore(const TrainingState& state) {
+  const ModelTensors& model = plan_->model;
+  const OptimizerTensors& optimizer = plan_->optimizer;
+  upload_model(device_, model, state.weights, options_.normalization);
+  const auto restore_slot = [&](const Tensor& slot, const Weights& saved, float initial) {
+    if (!slot) return;
+    upload(device_, slot,
+           saved.empty() ? HostArena(slot.elements(), initial) : pack_parameters(model, saved));
+  };
+  restore_slot(optimizer.first_slot, state.first_slot, 0);
+  restore_slot(optimizer.second_slot, state.second_slot,
+               options_.step.update.rule.kind == OptimizerKind::rmsprop_tf ? 1 : 0);
+  allocate_zeros(device_, optimizer.sums);
+  device_.give_memory(optimizer.state);
+  device_.write(optimizer.state, &state.update);
+}
+
+void Trainer::enqueue_step() {
+  data_waits_.push_back(feed_->deliver(static_cast<float>(options_.schedule.at(step_++))));
+  executor_->run();
+  readback_->take();
+}
+
+std::optional<StepMetrics> Trainer::read_metrics(bool drain) {
+  if (readback_->pending() == 0 || (device_runs_behind_ && !drain && !readback_->full()))
+    return std::nullopt;
+  const Index index = step_ - readback_->pending();
+  const std::vector<Tensor>& outputs = readback_->read();
+  const float* totals = outputs[0].data<float>();
+  const UpdateState& update = *outputs[1].data<UpdateState>();
+  const auto batch = static_cast<double>(options_.step.batch.batch);
+  const StepMetrics metrics{.step = index + 1,
+                            .epoch = index / options_.schedule.steps_per_epoch + 1,
+                            .loss = totals[0] / batch,
+                            .top1 = totals[1] / batch,
+                            .top5 = totals[2] / batch,
+                            .learning_rate = options_.schedule.at(index),
+                            .loss_scale = update.loss_scale,
+                            .gradient_norm = update.gradient_norm,
+                            .skipped_in_a_row = update.skipped_in_a_row,
+                            .seconds_waiting_for_data = data_waits_.front()};
+  data_waits_.pop_front();
+  return metrics;
+}
+
+std::optional<Score> Trainer::validate(const std::function<bool()>& should_stop) {
+  return evaluator_->run(cluster_.world(), {.should_stop = should_stop});
+}
+
+Trainer::Snapshot Trainer::snapshot(bool with_optimizer) const {
+  Snapshot snapshot{step_, ModelSnapshot::take(device_, plan_->model)};
+  if (with_optimizer) {
+    snapshot.first_slot = download(device_, plan_->optimizer.first_slot);
+    snapshot.second_slot = download(device_, plan_->optimizer.second_slot);
+    device_.read(&snapshot.update, plan_->optimizer.state);
+  }
+  return snapshot;
+}
+
+TrainingState Trainer::named(const Snapshot& snapshot) const {
+  const auto unpack = [&](const HostArena& slot) {
+    return slot.empty() ? Weights() : unpack_parameters(plan_->model, slot);
+  };
+  return {snapshot.step, snapshot.model.named(plan_->model), unpack(snapshot.first_slot),
+          unpack(snapshot.second_slot), snapshot.update};
+}
+
+}  // namespace lockstep

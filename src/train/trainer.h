@@ -1,0 +1,91 @@
+#pragma once
+
+#include <deque>
+#include <optional>
+
+#include "kernels/mpi/cluster.h"
+#include "src/infer/evaluator.h"
+#include "src/plan/training_step.h"
+#include "src/runtime/arenas.h"
+#include "src/train/schedule.h"
+
+namespace lockstep {
+
+struct TrainerOptions {
+  StepOptions step;  // the trainer fills in what the device and the data decide
+  Schedule schedule;
+  io::Augmentation augmentation;
+  Normalization normalization;
+  std::uint64_t seed = 0;
+  int workers = 1;
+};
+
+// All that decides the course of training from here on, apart from the options.
+struct TrainingState {
+  Index step = 0;  // steps done
+  Weights weights;
+  Weights first_slot, second_slot;  // empty: as the optimizer starts
+  UpdateState update;
+};
+
+struct StepMetrics {
+  Index step = 0;  // from 1
+  Index epoch = 0;
+  double loss = 0, top1 = 0, top5 = 0;  // over the global batch, before the update
+  double learning_rate = 0;
+  double loss_scale = 1;  // for the next step
+  double gradient_norm = 0;
+  Index skipped_in_a_row = 0;
+  double seconds = 0;
+  double seconds_waiting_for_data = 0;
+  double images_per_s = 0;
+};
+
+// One rank's device, set up to take training steps and to validate.
+class Trainer {
+ public:
+  // The arenas on the host, quick to take. Naming them can wait for another thread.
+  struct Snapshot {
+    Index step = 0;
+    ModelSnapshot model;
+    HostArena first_slot, second_slot;
+    UpdateState update;
+  };
+
+  // Collective. `val` may be null.
+  Trainer(Device& device, const mpi::Cluster& cluster, const Graph& graph,
+          const io::SplitPtr& train, const io::SplitPtr& val, TrainerOptions options,
+          const TrainingState& state);
+
+  const TrainingStep& plan() const { return *plan_; }
+  const TrainerOptions& options() const { return options_; }
+  Index step() const { return step_; }  // enqueued so far
+
+  void enqueue_step();
+  // The oldest unread step's metrics: always with `drain`, else only once reading them would not
+  // leave the device without work.
+  std::optional<StepMetrics> read_metrics(bool drain);
+
+  bool can_validate() const { return evaluator_.has_value(); }
+  std::optional<Score> validate(const std::function<bool()>& should_stop);
+
+  Snapshot snapshot(bool with_optimizer) const;
+  TrainingState named(const Snapshot& snapshot) const;
+
+ private:
+  void restore(const TrainingState& state);
+
+  Device& device_;
+  const mpi::Cluster& cluster_;
+  TrainerOptions options_;
+  bool device_runs_behind_;
+  std::optional<TrainingStep> plan_;
+  std::optional<Evaluator> evaluator_;
+  std::optional<Feed> feed_;
+  std::optional<Executor> executor_;
+  std::optional<Readback> readback_;
+  std::deque<double> data_waits_;  // of the unread steps
+  Index step_ = 0;
+};
+
+}  // namespace lockstep
