@@ -10,13 +10,13 @@ readonly packages=(
   build-essential cmake ninja-build ccache pkg-config libopenmpi-dev openmpi-bin libhdf5-dev
   libdnnl-dev libhwy-dev libfmt-dev nlohmann-json3-dev libxxhash-dev libboost-program-options-dev
   zlib1g-dev liblzf-dev libjpeg-dev libpng-dev libprotobuf-dev protobuf-compiler libgtest-dev
-  libgmock-dev dataset-fashion-mnist iproute2 procps
+  libgmock-dev libboost-context-dev dataset-fashion-mnist iproute2 procps
 )
 
 list_requirements() {
   cat >&2 <<LIST
 
-Lockstep needs a C++20 compiler, CMake 3.22, Open MPI 4 or 5, HDF5, Boost.Program_options, oneDNN,
+Lockstep needs a C++20 compiler, CMake 3.22, Open MPI 4 or 5, HDF5, Boost, oneDNN,
 Highway, fmt, nlohmann/json, xxHash, zlib, liblzf, libjpeg-turbo, libpng, protobuf and GoogleTest;
 for GPUs also the CUDA toolkit, cuDNN and NCCL. Load your site's modules, or install
   on Debian or Ubuntu: ${packages[*]}
