@@ -39,17 +39,26 @@ DataSet open_file(const fs::path& path, const DataOptions& options) {
 
 DataSet open_folder(const fs::path& path, const DataOptions& options) {
   const Listing listing = list_folder(path);
-  Paths hdf5;
-  std::ranges::copy_if(listing.files, std::back_inserter(hdf5), has_hdf5_name);
-  if (auto data = open_indexed(path, hdf5)) return *data;
-  // Beside shards anything may lie; beside class folders, a stray .h5 file is often a network.
-  if (std::ranges::any_of(hdf5, has_shard_name)) {
-    std::erase_if(hdf5, [](const fs::path& file) { return !has_shard_name(file); });
-    return open_hdf5(hdf5, options);
+  Paths hdf5;        // named as shards or as splits
+  Paths other_hdf5;  // perhaps a network, so taken only if there is nothing else
+  for (const fs::path& file : listing.files) {
+    if (!has_hdf5_name(file)) continue;
+    const bool is_data = has_shard_name(file) || !split_named_in(file.stem().string()).empty();
+    (is_data ? hdf5 : other_hdf5).push_back(file);
   }
-  if (auto data = open_classic(listing.files, options)) return *data;
-  if (auto data = open_class_folders(path, options)) return *data;
-  if (!hdf5.empty()) return open_hdf5(hdf5, options);
+  std::optional<DataSet> data = open_indexed(path, hdf5);
+  if (!data && !hdf5.empty()) data = open_hdf5(hdf5, options);
+  if (!data) data = open_classic(listing.files, options);
+  if (!data && (other_hdf5.empty() || !listing.folders.empty())) {
+    data = open_class_folders(path, options);
+  }
+  if (!data && !other_hdf5.empty()) return open_hdf5(other_hdf5, options);
+  if (data) {
+    for (const fs::path& file : other_hdf5) {
+      add_note(*data, fmt::format("{} is left out, as its name tells no split", file.string()));
+    }
+    return *data;
+  }
   // Archives unpack into a folder of their own, such as cifar-10-batches-bin or MNIST/raw.
   if (listing.folders.size() == 1 && !fs::is_symlink(listing.folders[0])) {
     return open_folder(listing.folders[0], options);

@@ -13,7 +13,7 @@ namespace {
 // h5py's own compression, which HDF5 lacks. Its third parameter is the size of a chunk.
 std::size_t inflate_lzf(unsigned flags, std::size_t count, const unsigned parameters[],
                         std::size_t bytes, std::size_t* capacity, void** buffer) {
-  if ((flags & H5Z_FLAG_REVERSE) == 0) return 0;
+  if ((flags & H5Z_FLAG_REVERSE) == 0) return 0;  // declines, and the chunk stays plain
   for (std::size_t size = count >= 3 && parameters[2] > 0 ? parameters[2] : *capacity;
        size <= INT32_MAX; size *= 2) {
     void* inflated = H5allocate_memory(size, false);
@@ -34,6 +34,7 @@ bool start_library() {
   H5dont_atexit();  // its clean-up crashes on a file that could not be closed on a full disk
   static const H5Z_class2_t lzf{.version = H5Z_CLASS_T_VERS,
                                 .id = 32000,
+                                .encoder_present = 1,
                                 .decoder_present = 1,
                                 .name = "lzf",
                                 .filter = inflate_lzf};

@@ -85,12 +85,13 @@ class Destination {
 
   // Whether the folder holds this very set. Refuses to touch any other.
   bool holds(std::uint64_t source) const {
-    const Listing listing = list_folder(out_);
+    Paths shards = list_folder(out_).files;
+    std::erase_if(shards, [](const fs::path& file) { return !has_shard_name(file); });
     const bool has_index = fs::exists(out_ / kIndexName);
-    if (has_index && read_index(out_).source == source && open_indexed(out_, listing.files)) {
+    if (has_index && read_index(out_).source == source && open_indexed(out_, shards)) {
       return true;
     }
-    if (has_index || std::ranges::any_of(listing.files, has_shard_name)) {
+    if (has_index || !shards.empty()) {
       reject(
           "{} already holds another data set, or this one packed with other options; remove it, "
           "or give another --out",

@@ -218,25 +218,25 @@ std::optional<DataSet> open_indexed(const fs::path& folder, const Paths& files) 
         folder.string());
   }
   const std::string text = read_whole_file(path, kMaxTextBytes);
-  // Some other program's index.json is no concern of ours.
-  if (files.empty() && text.find("sum_of_means") == std::string::npos) return std::nullopt;
-  if (!files.empty() && text.find("sum_of_means") == std::string::npos &&
-      !open_packed({files[0]})) {
-    return std::nullopt;
-  }
+  const bool is_ours = text.find("\"format_version\"") != std::string::npos &&
+                       text.find("\"shards\"") != std::string::npos;
+  if (!is_ours) return std::nullopt;
   const PackIndex index = index_from_json(text, path);
   std::set<std::string> unlisted;
-  for (const fs::path& file : files) {
-    if (has_shard_name(file)) unlisted.insert(file.filename());
-  }
+  for (const fs::path& file : files) unlisted.insert(file.filename());
   for (const ShardEntry& entry : index.shards) {
     if (unlisted.erase(entry.file) > 0) continue;
     reject(
         "{} is missing; copy or pack the set again, or remove {} to use the shards that are left",
         (folder / entry.file).string(), kIndexName);
   }
-  if (!unlisted.empty()) return std::nullopt;  // the user has added shards
-  return set_of(folder, index);
+  // The user has added shards. (Other files may be what was packed.)
+  if (std::ranges::any_of(unlisted, has_shard_name)) return std::nullopt;
+  DataSet data = set_of(folder, index);
+  for (const std::string& name : unlisted) {
+    add_note(data, fmt::format("{} is left out, as it is no shard of this set", name));
+  }
+  return data;
 }
 
 std::optional<DataSet> open_packed(const Paths& files) {

@@ -1,0 +1,240 @@
+// JPEG and PNG files, and class folders of them.
+
+#include <png.h>
+
+#include <cstdio>
+// It needs <cstdio>.
+#include <jpeglib.h>
+
+#include "io/files/file.h"
+#include "io/images/codec.h"
+#include "tests/io/fixtures.h"
+
+namespace lockstep::testing {
+namespace {
+
+using io::bytes_of;
+using io::Image;
+
+// Grey, RGB or (inverted) CMYK, by the image's channels.
+std::string jpeg_of(const Image& image, bool progressive, const std::string& exif = {}) {
+  jpeg_compress_struct state{};
+  jpeg_error_mgr errors{};
+  state.err = jpeg_std_error(&errors);
+  jpeg_create_compress(&state);
+  std::vector<unsigned char> bytes(image.pixels.size() + (1 << 17));
+  unsigned char* start = bytes.data();
+  unsigned long size = bytes.size();
+  jpeg_mem_dest(&state, &start, &size);
+  state.image_height = image.height;
+  state.image_width = image.width;
+  state.input_components = static_cast<int>(image.channels);
+  state.in_color_space = image.channels == 1   ? JCS_GRAYSCALE
+                         : image.channels == 3 ? JCS_RGB
+                                               : JCS_CMYK;
+  jpeg_set_defaults(&state);
+  jpeg_set_quality(&state, 95, TRUE);
+  if (progressive) jpeg_simple_progression(&state);
+  jpeg_start_compress(&state, TRUE);
+  jpeg_write_marker(&state, JPEG_APP0 + 1, reinterpret_cast<const JOCTET*>(exif.data()),
+                    exif.size());
+  for (Index y = 0; y < image.height; ++y) {
+    auto* row = const_cast<JSAMPROW>(image.at(y));
+    jpeg_write_scanlines(&state, &row, 1);
+  }
+  jpeg_finish_compress(&state);
+  jpeg_destroy_compress(&state);
+  return {start, start + size};
+}
+
+// One row of two pixels.
+std::string png_of(int colour_type, int bits, std::vector<png_byte> row, bool interlaced = false) {
+  std::string bytes;
+  png_structp png = png_create_write_struct(PNG_LIBPNG_VER_STRING, nullptr, nullptr, nullptr);
+  png_infop info = png_create_info_struct(png);
+  const auto append = [](png_structp writer, png_bytep data, std::size_t count) {
+    static_cast<std::string*>(png_get_io_ptr(writer))->append(data, data + count);
+  };
+  png_set_write_fn(png, &bytes, append, [](png_structp) {});
+  png_set_IHDR(png, info, 2, 1, bits, colour_type, interlaced ? PNG_INTERLACE_ADAM7 : 0, 0, 0);
+  const png_color palette[] = {{40, 50, 60}, {10, 20, 30}};
+  const png_byte opacity[] = {0};
+  if (colour_type == PNG_COLOR_TYPE_PALETTE) {
+    png_set_PLTE(png, info, palette, 2);
+    png_set_tRNS(png, info, opacity, 1, nullptr);
+  }
+  png_bytep rows[] = {row.data()};
+  png_set_rows(png, info, rows);
+  png_write_png(png, info, 0, nullptr);
+  png_destroy_write_struct(&png, &info);
+  return bytes;
+}
+
+Values decoded(const std::string& file, Index channels = 3) {
+  const Image image = io::decode(bytes_of(file), channels);
+  return {image.pixels.begin(), image.pixels.end()};
+}
+
+std::string decoding_refusal(const std::string& file) {
+  return rejection([&] { decoded(file); });
+}
+
+TEST(Png, EveryKindGivesItsColours) {
+  const Values colour{10, 20, 30, 40, 50, 60};
+  EXPECT_EQ(decoded(png_of(PNG_COLOR_TYPE_RGB, 8, {10, 20, 30, 40, 50, 60}, true)), colour);
+  EXPECT_EQ(decoded(png_of(PNG_COLOR_TYPE_RGBA, 8, {10, 20, 30, 0, 40, 50, 60, 99})), colour);
+  EXPECT_EQ(decoded(png_of(PNG_COLOR_TYPE_PALETTE, 4, {0x10})), colour);
+  EXPECT_EQ(
+      decoded(png_of(PNG_COLOR_TYPE_RGB, 16, {10, 10, 20, 20, 30, 30, 40, 40, 50, 50, 60, 60})),
+      colour);
+  EXPECT_EQ(decoded(png_of(PNG_COLOR_TYPE_GRAY, 1, {0x40}), 1), (Values{0, 255}));
+  EXPECT_EQ(decoded(png_of(PNG_COLOR_TYPE_GRAY, 16, {128, 128, 255, 255}), 1), (Values{128, 255}));
+  EXPECT_EQ(decoded(png_of(PNG_COLOR_TYPE_GA, 8, {7, 0, 9, 255})), (Values{7, 7, 7, 9, 9, 9}));
+  EXPECT_EQ(decoded(png_of(PNG_COLOR_TYPE_RGB, 8, {255, 0, 0, 0, 255, 0}), 1), (Values{76, 150}));
+}
+
+TEST(Jpeg, EveryKindGivesItsColours) {
+  for (const bool progressive : {false, true}) {
+    for (const Index channels : {1, 3}) {
+      for (const Index side : {1, 45}) {
+        const Image image = smooth_image(side, side + 2, channels);
+        const Image read = io::decode(bytes_of(jpeg_of(image, progressive)), channels);
+        EXPECT_LT(mean_difference(read, image), 3);
+      }
+    }
+  }
+  Image inks(1, 1, 4);
+  inks.pixels = {255, 102, 0, 200};
+  const Values rgb = decoded(jpeg_of(inks, false));
+  EXPECT_NEAR(rgb[0], 200, 2);
+  EXPECT_NEAR(rgb[1], 80, 2);
+  EXPECT_NEAR(rgb[2], 0, 2);
+}
+
+TEST(Jpeg, ExifRotationIsIgnored) {
+  using namespace std::string_literals;
+  const std::string quarter_turn = "Exif\0\0MM\0*\0\0\0\x08\0\1\1\x12\0\3\0\0\0\1\0\6\0\0\0\0\0\0"s;
+  const Image image = smooth_image(10, 20);
+  EXPECT_EQ(decoded(jpeg_of(image, false, quarter_turn)), decoded(jpeg_of(image, false)));
+}
+
+TEST(Jpeg, ABoxEqualsThatPartOfTheWhole) {
+  for (Index trial = 0; trial < 200; ++trial) {
+    static const std::string files[] = {jpeg_of(smooth_image(101, 150), false),
+                                        jpeg_of(smooth_image(101, 150), true)};
+    const Random random = Random(7).at(trial);
+    const io::Bytes file = bytes_of(files[trial % 2]);
+    const Index shrink = Index{1} << random.at(0).below(4);
+    const io::Box all{0, 0, ceil_div(101, shrink), ceil_div(150, shrink)};
+    const io::Box box{random.at(1).below(all.height + 4) - 4, random.at(2).below(all.width + 4) - 4,
+                      random.at(3).below(all.height) + 1, random.at(4).below(all.width) + 1};
+    EXPECT_TRUE(io::decode(file, 3, box, shrink) == io::crop(io::decode(file, 3, all, shrink), box))
+        << trial;
+  }
+}
+
+TEST(Images, LostPixelsAreRefused) {
+  const Image image = smooth_image(64, 64);
+  const std::string baseline = jpeg_of(image, false);
+  for (const std::string& file : {baseline, jpeg_of(image, true), io::encode_png(image)}) {
+    for (std::size_t size = 0; size + 40 < file.size(); size += 7) {
+      EXPECT_NE(decoding_refusal(file.substr(0, size)), "") << size << " of " << file.size();
+    }
+  }
+  EXPECT_EQ(decoded(baseline.substr(0, baseline.size() - 2)), decoded(baseline));  // no end mark
+  EXPECT_TRUE(says(decoding_refusal("GIF89a"), {"a GIF image", "convert"}));
+}
+
+TEST(Images, AClaimOfAHugeSizeIsRefused) {
+  std::string file = jpeg_of(smooth_image(8, 8), false);
+  const std::size_t size_at = file.find("\xff\xc0") + 5;
+  EXPECT_TRUE(says(decoding_refusal(file.replace(size_at, 4, "\xf0\x01\xf0\x01")), {"limit"}));
+  EXPECT_TRUE(says(decoding_refusal(file.replace(size_at, 4, "\x30\x01\x30\x01")), {"cut short"}));
+}
+
+TEST(Images, ChangedFilesAreDecodedOrRefused) {
+  const Image image = smooth_image(24, 20);
+  int refused = 0;
+  for (const std::string& file :
+       {jpeg_of(image, false), jpeg_of(image, true), io::encode_png(image)}) {
+    for (int trial = 0; trial < 300; ++trial) {
+      refused += decoding_refusal(mutated(file, Random(1).at(trial))).empty() ? 0 : 1;
+    }
+  }
+  EXPECT_GT(refused, 300);
+}
+
+TEST(Images, ResizingMatchesPillow) {
+  Image row(1, 8, 1);
+  row.pixels = {0, 255, 10, 200, 30, 90, 250, 7};
+  EXPECT_EQ(io::resize(row, 1, 3).pixels, (std::vector<std::uint8_t>{119, 100, 124}));
+  EXPECT_EQ(io::resize(row, 1, 11).pixels,
+            (std::vector<std::uint8_t>{0, 151, 177, 19, 157, 115, 44, 87, 199, 151, 7}));
+}
+
+struct ClassFolders : ::testing::Test {
+  void add(const std::string& name, Index height = 6, Index channels = 3) const {
+    write_file(folder / name, io::encode_png(smooth_image(height, 5, channels)));
+  }
+  io::DataSet open(const io::DataOptions& options = {}) const {
+    return io::open_data_set(folder.path(), options);
+  }
+
+  ScratchFolder folder;
+};
+
+TEST_F(ClassFolders, HiddenAndStrayFilesChangeNoLabel) {
+  add("Zebra/1.png");
+  add("b\u00e4r/it's a b\u00e4r.JPEG");
+  add("b\u00e4r/more/no extension");
+  add("train/1.png");  // a class, since its neighbours are
+  add(".ipynb_checkpoints/1.png");
+  add("Zebra/.thumbnail.png");
+  add("__MACOSX/Zebra/1.png");
+  add("preview.png");
+  write_file(folder / "Zebra/Thumbs.db", "stray");
+  write_file(folder / "annotations/1.xml", "stray");
+  fs::create_directory_symlink("..", folder / "Zebra/up");
+  const io::DataSet data = open();
+  const io::Split& split = *data.splits.at(0);
+  EXPECT_EQ(split.info().class_names, (Names{"Zebra", "b\u00e4r", "train"}));
+  EXPECT_EQ(labels_of(split), (Values{0, 1, 1, 2}));
+  EXPECT_EQ(split.source(1), "b\u00e4r/it's a b\u00e4r.JPEG");
+  EXPECT_EQ(split.info().shape_text(), "6x5x3 JPEG or PNG");
+  EXPECT_TRUE(says(notes_of(data), {"ignored", "Thumbs.db"}));
+}
+
+TEST_F(ClassFolders, AMissingFolderShiftsNoClass) {
+  for (const char* name : {"train/ant", "train/bee", "train/cow", "Test/ant", "Test/cow"}) {
+    add(fmt::format("set/{}/1.png", name));
+  }
+  EXPECT_EQ(labels_of(*open().find("val")), (Values{0, 2}));
+  EXPECT_EQ(labels_of(*io::open_for_evaluation(folder / "set", "").val), (Values{0, 2}));
+  EXPECT_EQ(labels_of(*io::open_for_training(folder / "set/train", folder / "set/Test/", "").val),
+            (Values{0, 2}));
+  add("set/Test/dog/1.png");
+  EXPECT_TRUE(says(refusal_of(folder.path()), {"Test/dog/1.png", "'dog'", "ant, bee, cow"}));
+}
+
+TEST_F(ClassFolders, SizeAndChannelsAreThoseOfAllImages) {
+  add("a/1.png", 6, 1);
+  write_file(folder / "a/2.jpg", jpeg_of(smooth_image(6, 5, 1), false, std::string(60000, ' ')));
+  EXPECT_EQ(open().splits[0]->info().shape_text(), "6x5x1 JPEG or PNG");
+  EXPECT_EQ(pixels_of(*open({.channels = 3}).splits[0], 0).size(), 90U);
+  write_file(folder / "a/2.jpg", jpeg_of(smooth_image(7, 5, 3), false, std::string(60000, ' ')));
+  EXPECT_EQ(open().splits[0]->info().shape_text(), "colour JPEG or PNG of varying size");
+}
+
+TEST_F(ClassFolders, LooseImagesServeOnlyForPrediction) {
+  add("1.png");
+  add("2.png");
+  EXPECT_TRUE(says(refusal_of(folder.path()), {"no labels", "one folder for each class"}));
+  EXPECT_EQ(open({.labels_optional = true}).splits[0]->source(1), "2.png");
+  const io::ChosenData one =
+      io::open_for_evaluation(folder / "2.png", "", {.labels_optional = true});
+  EXPECT_EQ(one.val->source(0), "2.png");
+  EXPECT_FALSE(one.val->info().labelled);
+}
+
+}  // namespace
+}  // namespace lockstep::testing
