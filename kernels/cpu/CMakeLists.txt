@@ -6,7 +6,7 @@ find_path(HWY_INCLUDE_DIR hwy/highway.h REQUIRED)
 find_library(HWY_LIBRARY hwy REQUIRED)
 
 add_library(lockstep_cpu STATIC
-  conv/choice.cpp conv/direct.cpp conv/matrix.cpp conv/onednn.cpp
+  conv/choice.cpp conv/depthwise.cpp conv/direct.cpp conv/matrix.cpp conv/onednn.cpp
   conv/tiling.cpp conv/winograd.cpp conv/winograd_transforms.cpp conv/windows.cpp
   vector/arena.cpp vector/pointwise.cpp vector/pooling.cpp vector/statistics.cpp
   cpu_device.cpp ends.cpp host.cpp network_lane.cpp plan.cpp team.cpp)
@@ -19,5 +19,6 @@ target_compile_options(lockstep_cpu PRIVATE -fno-math-errno)
 # keep vectors in arrays, which rules out those of unknown length.
 target_compile_definitions(lockstep_cpu PRIVATE
   "HWY_DISABLED_TARGETS=(~(HWY_AVX3|HWY_AVX2|HWY_NEON|HWY_EMU128|HWY_SCALAR))")
-set_source_files_properties(vector/arena.cpp PROPERTIES
-  COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>) # leaves the shared formulas to the loop vectoriser
+# These rely on the compiler to vectorise the shared formulas and to unroll loops over colours.
+set_source_files_properties(vector/arena.cpp ends.cpp PROPERTIES
+  COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)

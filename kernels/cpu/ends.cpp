@@ -10,29 +10,54 @@
 namespace lockstep::cpu {
 namespace {
 
-// Makes one row of a network's input.
-template <class Pixel>
+float total_weight(const ResizeTaps& taps) {
+  float total = 0;
+  for (int input = taps.first; input < taps.end; ++input) total += taps.weight(input);
+  return total;
+}
+
+// Makes one row of a network's input. `Count` is a constant for colour images, so that the loops
+// over channels unroll.
+template <class Pixel, class Count>
 struct RowMaker {
   const Pixel* pixels;
   const float* normalization;
-  int height, width, channels, padded_channels;
+  int height, width, padded_channels;
+  Count channels;
 
-  void resize(const ImageView& view, int row, float* y) const {
+  // The shared `view_pixel`, for all channels at once.
+  void resize(const ImageView& view, int row, float* __restrict y) const {
+    const ResizeTaps down(row, height, view.height);
+    const float down_weight = total_weight(down);
+    const Index top = std::max(down.first, -view.top);
+    const Index bottom = std::min(down.end, view.image_height - view.top);
+    const Pixel* corner =
+        pixels + view.offset + (Index{view.top} * view.image_width + view.left) * channels;
     for (int column = 0; column < width; ++column, y += padded_channels) {
-      for (int c = 0; c < channels; ++c) {
-        y[c] = view_pixel(pixels, view, channels, height, width, row, column, c);
+      const ResizeTaps across(view.flip != 0 ? width - 1 - column : column, width, view.width);
+      const float scale = 1 / (down_weight * total_weight(across));
+      const int left = std::max(across.first, -view.left);
+      const int right = std::min(across.end, view.image_width - view.left);
+      for (Index i = top; i < bottom; ++i) {
+        const float row_weight = down.weight(i) * scale;
+        for (int j = left; j < right; ++j) {
+          const float weight = row_weight * across.weight(j);
+          const Pixel* pixel = corner + (i * view.image_width + j) * channels;
+          for (int c = 0; c < channels; ++c) y[c] += weight * pixel[c];
+        }
       }
     }
   }
 
   // What `resize` gives when the view has the input's size already.
-  void crop(const ImageView& view, int row, float* y) const {
+  void crop(const ImageView& view, int row, float* __restrict y) const {
     const Index source_row = view.top + row;
     if (source_row < 0 || source_row >= view.image_height) return;
     const Pixel* line = pixels + view.offset + source_row * view.image_width * channels;
     for (int column = 0; column < width; ++column, y += padded_channels) {
       const Index source = view.left + (view.flip != 0 ? width - 1 - column : column);
       if (source < 0 || source >= view.image_width) continue;
+
       for (int c = 0; c < channels; ++c) y[c] = line[source * channels + c];
     }
   }
@@ -46,6 +71,13 @@ struct RowMaker {
     }
   }
 
+  void normalize(float* __restrict y) const {
+    for (int column = 0; column < width; ++column, y += padded_channels) {
+      for (int c = 0; c < channels; ++c)
+        y[c] = y[c] * normalization[c] + normalization[channels + c];
+    }
+  }
+
   void make(const ImageView& view, int row, float* y) const {
     std::fill_n(y, width * padded_channels, 0.0F);
     if (view.height == height && view.width == width) {
@@ -54,24 +86,16 @@ struct RowMaker {
       resize(view, row, y);
     }
     if (view.jitters()) jitter_colours(view, y);
-    for (int c = 0; c < channels; ++c) {
-      const float scale = normalization[c];
-      const float shift = normalization[channels + c];
-      for (int i = c; i < width * padded_channels; i += padded_channels)
-        y[i] = y[i] * scale + shift;
-    }
+    normalize(y);
   }
 };
 
-template <class Pixel>
-void prepare_images(const PrepareImages& op) {
+template <class Pixel, class Count>
+void prepare_rows(const PrepareImages& op, Count channels) {
   const Shape& shape = op.y.shape();
-  const RowMaker<Pixel> maker{op.pixels.data<Pixel>(),
-                              op.normalization.data<float>(),
-                              static_cast<int>(shape[1]),
-                              static_cast<int>(shape[2]),
-                              static_cast<int>(op.normalization.elements() / 2),
-                              static_cast<int>(shape[3])};
+  const RowMaker<Pixel, Count> maker{op.pixels.data<Pixel>(),    op.normalization.data<float>(),
+                                     static_cast<int>(shape[1]), static_cast<int>(shape[2]),
+                                     static_cast<int>(shape[3]), channels};
   const Index row_size = shape[2] * shape[3];
   share_out(shape[0] * shape[1], row_size, [&](Range rows) {
     for (Index row = rows.first; row < rows.end(); ++row) {
@@ -79,6 +103,13 @@ void prepare_images(const PrepareImages& op) {
                  op.y.data<float>() + row * row_size);
     }
   });
+}
+
+template <class Pixel>
+void prepare_images(const PrepareImages& op) {
+  const auto channels = static_cast<int>(op.normalization.elements() / 2);
+  if (channels == 3) return prepare_rows<Pixel>(op, std::integral_constant<int, 3>());
+  prepare_rows<Pixel>(op, channels);
 }
 
 SampleResult judge_sample(const CrossEntropy& op, Index sample) {

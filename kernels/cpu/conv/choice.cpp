@@ -4,20 +4,27 @@
 namespace lockstep::cpu {
 namespace {
 
-// Whether the products that Winograd's method saves pay for its transforms.
-bool suits_winograd(const Convolution& op) {
+bool is_plain_3x3(const Window& window) {
   const auto fits = [](const Slide& slide) {
     return slide.size == 3 && slide.stride == 1 && slide.pad_before <= 2 && slide.pad_after <= 2;
   };
+  return fits(window.rows) && fits(window.columns);
+}
+
+// Whether the products that Winograd's method saves pay for its transforms.
+bool suits_winograd(const Convolution& op) {
   const Shape& y = op.y.shape();
   const Index tiles = y[0] * ceil_div(y[1], 4) * ceil_div(y[2], 4);
-  return fits(op.window.rows) && fits(op.window.columns) && op.x.shape()[3] >= 8 && y[3] >= 8 &&
-         tiles >= 4 && y.rows() >= 6 * tiles;
+  return is_plain_3x3(op.window) && op.x.shape()[3] >= 8 && y[3] >= 8 && tiles >= 4 &&
+         y.rows() >= 6 * tiles;
 }
 
 // By the shape alone, so that every rank and every run adds in the same order.
 Task plan_convolution(const Convolution& op) {
-  if (op.groups > 1) return plan_onednn(op);
+  if (op.groups > 1) {
+    const bool depthwise = op.groups == op.x.shape()[3] && op.groups == op.y.shape()[3];
+    return depthwise && is_plain_3x3(op.window) ? plan_depthwise(op) : plan_onednn(op);
+  }
   if (op.pass == Pass::backward_filter) {
     return suits_winograd(op) ? plan_winograd_filter_gradient(op) : plan_direct_filter_gradient(op);
   }

@@ -27,6 +27,9 @@ Task plan_direct_filter_gradient(const Convolution& op);
 Task plan_winograd(const Convolution& op);
 Task plan_winograd_filter_gradient(const Convolution& op);
 
+// For one channel and one filter in each group, a 3x3 window and a stride of 1.
+Task plan_depthwise(const Convolution& op);
+
 // Takes any convolution.
 Task plan_onednn(const Convolution& op);
 std::string onednn_version();

@@ -62,10 +62,12 @@ HWY_INLINE void multiply_tile(const Product& product, const Corner& corner, Inde
   Prefetcher second = ahead[1];
   const float* a[kRows];
   Floats sums[kRows][kVectors];
-  LOCKSTEP_UNROLLED for (int i = 0; i < kRows; ++i) {
+#pragma GCC unroll 16
+  for (int i = 0; i < kRows; ++i) {
     a[i] = corner.a + product.a_rows[row + i];
     asm("" : "+r"(a[i]));  // or GCC adds the base again at every depth
-    LOCKSTEP_UNROLLED for (int j = 0; j < kVectors; ++j) sums[i][j] = zeros();
+#pragma GCC unroll 16
+    for (int j = 0; j < kVectors; ++j) sums[i][j] = zeros();
   }
   const float* b = corner.b;
   const Index b_pitch = product.b_pitch;
@@ -76,11 +78,13 @@ HWY_INLINE void multiply_tile(const Product& product, const Corner& corner, Inde
       second.trickle();
     }
     Floats right[kVectors];
-    LOCKSTEP_UNROLLED for (int j = 0; j < kVectors; ++j) right[j] = Whole{}.load(b + j * kWidth);
-    LOCKSTEP_UNROLLED for (int i = 0; i < kRows; ++i) {
+#pragma GCC unroll 16
+    for (int j = 0; j < kVectors; ++j) right[j] = Whole{}.load(b + j * kWidth);
+#pragma GCC unroll 16
+    for (int i = 0; i < kRows; ++i) {
       const Floats left = splat(a[i][*depth]);
-      LOCKSTEP_UNROLLED for (int j = 0; j < kVectors; ++j) sums[i][j] =
-          hn::MulAdd(left, right[j], sums[i][j]);
+#pragma GCC unroll 16
+      for (int j = 0; j < kVectors; ++j) sums[i][j] = hn::MulAdd(left, right[j], sums[i][j]);
     }
   }
   ahead[0].next = first.next;
@@ -88,18 +92,21 @@ HWY_INLINE void multiply_tile(const Product& product, const Corner& corner, Inde
   float* const c = corner.c;
   const Index* const c_rows = product.c_rows + row;
   if (product.accumulate) {
-    LOCKSTEP_UNROLLED for (int i = 0; i < kRows; ++i) {
+#pragma GCC unroll 16
+    for (int i = 0; i < kRows; ++i) {
       const float* from = c + c_rows[i];
-      LOCKSTEP_UNROLLED for (int j = 0; j < kVectors; ++j) {
+#pragma GCC unroll 16
+      for (int j = 0; j < kVectors; ++j) {
         sums[i][j] +=
             j + 1 < kVectors ? Whole{}.load(from + j * kWidth) : last.load(from + j * kWidth);
       }
     }
   }
-  LOCKSTEP_UNROLLED for (int i = 0; i < kRows; ++i) {
+#pragma GCC unroll 16
+  for (int i = 0; i < kRows; ++i) {
     float* to = c + c_rows[i];
-    LOCKSTEP_UNROLLED for (int j = 0; j + 1 < kVectors; ++j) Whole{}.store(sums[i][j],
-                                                                           to + j * kWidth);
+#pragma GCC unroll 16
+    for (int j = 0; j + 1 < kVectors; ++j) Whole{}.store(sums[i][j], to + j * kWidth);
     last.store(sums[i][kVectors - 1], to + (kVectors - 1) * kWidth);
   }
 }
@@ -174,13 +181,16 @@ void copy_all(const Move& request) {
 // Dealing the values out into evens and odds, once for each bit of the width, transposes them.
 HWY_INLINE void transpose_square([[maybe_unused]] Floats (&square)[kWidth]) {
 #if HWY_TARGET != HWY_SCALAR
-  LOCKSTEP_UNROLLED for (Index bit = 1; bit < kWidth; bit *= 2) {
+#pragma GCC unroll 16
+  for (Index bit = 1; bit < kWidth; bit *= 2) {
     Floats dealt[kWidth];
-    LOCKSTEP_UNROLLED for (Index i = 0; i < kWidth / 2; ++i) {
+#pragma GCC unroll 16
+    for (Index i = 0; i < kWidth / 2; ++i) {
       dealt[i] = hn::ConcatEven(kFloats, square[2 * i + 1], square[2 * i]);
       dealt[kWidth / 2 + i] = hn::ConcatOdd(kFloats, square[2 * i + 1], square[2 * i]);
     }
-    LOCKSTEP_UNROLLED for (Index i = 0; i < kWidth; ++i) square[i] = dealt[i];
+#pragma GCC unroll 16
+    for (Index i = 0; i < kWidth; ++i) square[i] = dealt[i];
   }
 #endif
 }
@@ -191,12 +201,14 @@ void transpose_all(const Move& request) {
     for_vectors(move.columns, [&](Index column, auto across) LOCKSTEP_INLINED {
       Floats square[kWidth];
       const float* from = move.from + row * move.from_pitch + column;
-      LOCKSTEP_UNROLLED for (Index i = 0; i < kWidth; ++i, from += move.from_pitch) {
+#pragma GCC unroll 16
+      for (Index i = 0; i < kWidth; ++i, from += move.from_pitch) {
         square[i] = i < down.count ? across.load(from) : zeros();
       }
       transpose_square(square);
       float* to = move.to + column * move.to_pitch + row;
-      LOCKSTEP_UNROLLED for (Index i = 0; i < kWidth; ++i, to += move.to_pitch) {
+#pragma GCC unroll 16
+      for (Index i = 0; i < kWidth; ++i, to += move.to_pitch) {
         if (i < across.count)
           down.store(move.accumulate ? square[i] + down.load(to) : square[i], to);
       }

@@ -23,11 +23,6 @@ constexpr float kAtZero = 1 / (kAA * kBB);
 constexpr float kAtA = 1 / (2 * kAA * (kAA - kBB));
 constexpr float kAtB = 1 / (2 * kBB * (kBB - kAA));
 
-template <int kCount>
-struct Line {
-  Floats at[kCount];
-};
-
 HWY_INLINE Floats plus(Floats base, float factor, Floats term) {
   return hn::MulAdd(splat(factor), term, base);
 }
@@ -38,60 +33,72 @@ HWY_INLINE Floats times(float factor, Floats term) { return splat(factor) * term
 
 struct InputRule {  // B^T
   static constexpr int kIn = 6, kOut = 6;
-  static HWY_INLINE Line<6> apply(const Floats (&d)[6]) {
+  static HWY_INLINE void apply(const Floats (&d)[6], Floats (&out)[6]) {
     const Floats even_a = minus(d[4], kBB, d[2]);
     const Floats odd_a = minus(d[3], kBB, d[1]);
     const Floats even_b = minus(d[4], kAA, d[2]);
     const Floats odd_b = minus(d[3], kAA, d[1]);
-    return {{plus(minus(d[4], kAA + kBB, d[2]), kAA * kBB, d[0]), plus(even_a, kA, odd_a),
-             minus(even_a, kA, odd_a), plus(even_b, kB, odd_b), minus(even_b, kB, odd_b),
-             plus(minus(d[5], kAA + kBB, d[3]), kAA * kBB, d[1])}};
+    out[0] = plus(minus(d[4], kAA + kBB, d[2]), kAA * kBB, d[0]);
+    out[1] = plus(even_a, kA, odd_a);
+    out[2] = minus(even_a, kA, odd_a);
+    out[3] = plus(even_b, kB, odd_b);
+    out[4] = minus(even_b, kB, odd_b);
+    out[5] = plus(minus(d[5], kAA + kBB, d[3]), kAA * kBB, d[1]);
   }
 };
 
 struct OutputRule {  // A^T
   static constexpr int kIn = 6, kOut = 4;
-  static HWY_INLINE Line<4> apply(const Floats (&m)[6]) {
+  static HWY_INLINE void apply(const Floats (&m)[6], Floats (&out)[4]) {
     const Floats even_a = m[1] + m[2];
     const Floats odd_a = m[1] - m[2];
     const Floats even_b = m[3] + m[4];
     const Floats odd_b = m[3] - m[4];
-    return {{m[0] + even_a + even_b, plus(times(kA, odd_a), kB, odd_b),
-             plus(times(kAA, even_a), kBB, even_b),
-             plus(plus(m[5], kAA * kA, odd_a), kBB * kB, odd_b)}};
+    out[0] = m[0] + even_a + even_b;
+    out[1] = plus(times(kA, odd_a), kB, odd_b);
+    out[2] = plus(times(kAA, even_a), kBB, even_b);
+    out[3] = plus(plus(m[5], kAA * kA, odd_a), kBB * kB, odd_b);
   }
 };
 
 struct OutputGradientRule {  // A
   static constexpr int kIn = 4, kOut = 6;
-  static HWY_INLINE Line<6> apply(const Floats (&y)[4]) {
+  static HWY_INLINE void apply(const Floats (&y)[4], Floats (&out)[6]) {
     const Floats even_a = plus(y[0], kAA, y[2]);
     const Floats odd_a = plus(y[1], kAA, y[3]);
     const Floats even_b = plus(y[0], kBB, y[2]);
     const Floats odd_b = plus(y[1], kBB, y[3]);
-    return {{y[0], plus(even_a, kA, odd_a), minus(even_a, kA, odd_a), plus(even_b, kB, odd_b),
-             minus(even_b, kB, odd_b), y[3]}};
+    out[0] = y[0];
+    out[1] = plus(even_a, kA, odd_a);
+    out[2] = minus(even_a, kA, odd_a);
+    out[3] = plus(even_b, kB, odd_b);
+    out[4] = minus(even_b, kB, odd_b);
+    out[5] = y[3];
   }
 };
 
 struct FilterRule {  // G
   static constexpr int kIn = 3, kOut = 6;
-  static HWY_INLINE Line<6> apply(const Floats (&g)[3]) {
+  static HWY_INLINE void apply(const Floats (&g)[3], Floats (&out)[6]) {
     const Floats even_a = times(kAtA, plus(g[0], kAA, g[2]));
     const Floats even_b = times(kAtB, plus(g[0], kBB, g[2]));
-    return {{times(kAtZero, g[0]), plus(even_a, kAtA * kA, g[1]), minus(even_a, kAtA * kA, g[1]),
-             plus(even_b, kAtB * kB, g[1]), minus(even_b, kAtB * kB, g[1]), g[2]}};
+    out[0] = times(kAtZero, g[0]);
+    out[1] = plus(even_a, kAtA * kA, g[1]);
+    out[2] = minus(even_a, kAtA * kA, g[1]);
+    out[3] = plus(even_b, kAtB * kB, g[1]);
+    out[4] = minus(even_b, kAtB * kB, g[1]);
+    out[5] = g[2];
   }
 };
 
 struct FilterGradientRule {  // G^T
   static constexpr int kIn = 6, kOut = 3;
-  static HWY_INLINE Line<3> apply(const Floats (&m)[6]) {
+  static HWY_INLINE void apply(const Floats (&m)[6], Floats (&out)[3]) {
     const Floats even_a = times(kAtA, m[1] + m[2]);
     const Floats even_b = times(kAtB, m[3] + m[4]);
-    return {{plus(even_a + even_b, kAtZero, m[0]),
-             plus(times(kAtA * kA, m[1] - m[2]), kAtB * kB, m[3] - m[4]),
-             plus(plus(m[5], kAA, even_a), kBB, even_b)}};
+    out[0] = plus(even_a + even_b, kAtZero, m[0]);
+    out[1] = plus(times(kAtA * kA, m[1] - m[2]), kAtB * kB, m[3] - m[4]);
+    out[2] = plus(plus(m[5], kAA, even_a), kBB, even_b);
   }
 };
 
@@ -99,17 +106,23 @@ struct FilterGradientRule {  // G^T
 // the results to `store(row, column, value)`.
 template <class Rule, class Load, class Store>
 HWY_INLINE void apply_both_ways(const Load& load, const Store& store) {
-  Line<Rule::kOut> rows[Rule::kIn];
-  LOCKSTEP_UNROLLED for (int i = 0; i < Rule::kIn; ++i) {
+  Floats rows[Rule::kIn][Rule::kOut];
+#pragma GCC unroll 16
+  for (int i = 0; i < Rule::kIn; ++i) {
     Floats row[Rule::kIn];
-    LOCKSTEP_UNROLLED for (int j = 0; j < Rule::kIn; ++j) row[j] = load(i, j);
-    rows[i] = Rule::apply(row);
+#pragma GCC unroll 16
+    for (int j = 0; j < Rule::kIn; ++j) row[j] = load(i, j);
+    Rule::apply(row, rows[i]);
   }
-  LOCKSTEP_UNROLLED for (int j = 0; j < Rule::kOut; ++j) {
+#pragma GCC unroll 16
+  for (int j = 0; j < Rule::kOut; ++j) {
     Floats column[Rule::kIn];
-    LOCKSTEP_UNROLLED for (int i = 0; i < Rule::kIn; ++i) column[i] = rows[i].at[j];
-    const Line<Rule::kOut> results = Rule::apply(column);
-    LOCKSTEP_UNROLLED for (int i = 0; i < Rule::kOut; ++i) store(i, j, results.at[i]);
+#pragma GCC unroll 16
+    for (int i = 0; i < Rule::kIn; ++i) column[i] = rows[i][j];
+    Floats results[Rule::kOut];
+    Rule::apply(column, results);
+#pragma GCC unroll 16
+    for (int i = 0; i < Rule::kOut; ++i) store(i, j, results[i]);
   }
 }
 

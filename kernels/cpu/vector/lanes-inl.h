@@ -17,9 +17,6 @@
 // Goes after the parameters of a lambda that handles vectors.
 #define LOCKSTEP_INLINED HWY_ATTR __attribute__((always_inline))
 
-// Goes before a loop over an array of vectors, which can only live in registers if it is unrolled.
-#define LOCKSTEP_UNROLLED _Pragma("GCC unroll 16")
-
 // Defines NAME as the best version of FUNCTION for this processor.
 #define LOCKSTEP_DISPATCH(RESULT, NAME, REQUEST, FUNCTION) \
   HWY_EXPORT(FUNCTION);                                    \
@@ -30,6 +27,7 @@ namespace lockstep::cpu::HWY_NAMESPACE {
 
 namespace hn = hwy::HWY_NAMESPACE;
 
+// An array of vectors stays in registers only if every loop over it is unrolled, hence the pragmas.
 using FloatTag = hn::ScalableTag<float>;
 using Floats = hn::Vec<FloatTag>;
 using Flags = hn::Mask<FloatTag>;
