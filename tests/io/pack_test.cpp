@@ -93,7 +93,7 @@ TEST_F(Pack, BrokenIdxIsRefusedByName) {
   for (const std::string& broken : {bytes, bytes.substr(0, bytes.size() - 20)}) {
     write_file(images, broken);
     EXPECT_TRUE(says(rejection([&] { pack(); }), {"train-images", "cut short or damaged"}));
-    EXPECT_EQ(names_in(out), Names{});
+    EXPECT_FALSE(fs::exists(out));
   }
   write_idx();
   write_file(from / "t10k-labels.idx1-ubyte", idx_bytes({3}, {0, 1, 2}));
