@@ -39,6 +39,7 @@ add_library(
   images/image.cpp
   images/jpeg.cpp
   images/png.cpp
+  images/terminal.cpp
   loader/augmentation.cpp
   loader/loader.cpp
   loader/sample_order.cpp

@@ -31,11 +31,11 @@ target_link_libraries(lockstep_options PUBLIC lockstep_train PRIVATE Boost::prog
 
 add_executable(trainer
   app/back_ends.cpp app/inference.cpp app/job.cpp app/main.cpp app/model_choice.cpp
-  app/resuming.cpp app/settings.cpp
+  app/pictures.cpp app/resuming.cpp app/settings.cpp
   app/commands/bench.cpp app/commands/bench_step.cpp app/commands/eval.cpp app/commands/export.cpp
   app/commands/inspect.cpp app/commands/inspect_data.cpp app/commands/inspect_model.cpp
   app/commands/inspect_plan.cpp app/commands/pack.cpp app/commands/predict.cpp
-  app/commands/train.cpp)
+  app/commands/bench_loader.cpp app/commands/train.cpp)
 # The CUDA module takes these three from the program, so all of their code must be in it.
 target_link_libraries(trainer PRIVATE
   -Wl,--whole-archive lockstep_mpi lockstep_api lockstep_base -Wl,--no-whole-archive

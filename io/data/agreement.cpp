@@ -124,6 +124,12 @@ void make_splits_agree(DataSet& data, const DataOptions& options) {
     classes = std::max(classes, split->info().classes);
   }
   if (!names.empty()) classes = std::ssize(names);
+  if (options.classes > classes && !names.empty() && options.class_names.empty()) {
+    data.notes.push_back(fmt::format(
+        "the data names only {} of the {} classes, and they take the labels 0 to {}; if one is "
+        "missing from among them, those after it are shifted",
+        classes, options.classes, classes - 1));
+  }
   if (options.classes > 0) classes = options.classes;
 
   for (SplitPtr& split : data.splits) {
@@ -134,6 +140,11 @@ void make_splits_agree(DataSet& data, const DataOptions& options) {
     info.channels = channels;
     info.classes = classes;
     info.class_names = names;
+    if (options.labels_optional && !numbers.empty() && std::ranges::max(numbers) < 0) {
+      data.notes.back() = "no class of the data is the network's, so the data counts as unlabelled";
+      info.labelled = false;
+      std::ranges::fill(numbers, 0);
+    }
     check_labels(*split, numbers, info);
     if (std::ssize(names) > classes) info.class_names.resize(classes);
     split = std::make_shared<AdaptedSplit>(split, std::move(info), std::move(numbers));

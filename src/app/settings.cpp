@@ -118,6 +118,16 @@ int loader_workers(const Options& options, const io::SplitInfo& split, const Dev
       options.integer("workers", has_spare_cores ? std::min(CPU_COUNT(&cores), 8) : 1));
 }
 
+io::LoaderOptions training_loader_options(const Options& options, const io::SplitInfo& split) {
+  constexpr Index kPhotoSize = 224;
+  return {.training = true,
+          .augmentation = io::Augmentation::parse(options.text("augment")),
+          .seed = static_cast<std::uint64_t>(options.integer("seed")),
+          .height = options.integer("size", split.varying() ? kPhotoSize : split.height),
+          .width = options.integer("size", split.varying() ? kPhotoSize : split.width),
+          .workers = static_cast<int>(options.integer("workers", 1))};
+}
+
 TrainerOptions trainer_options(const Options& options, const io::SplitInfo& train,
                                const Normalization& normalization) {
   return {.step = step_options(options),

@@ -15,6 +15,8 @@ ComputeFormat compute_format(const Options& options);
 StepOptions step_options(const Options& options);
 UpdateState first_update_state(const Options& options);
 int loader_workers(const Options& options, const io::SplitInfo& split, const DeviceFacts& device);
+// For commands that load samples as training does, but have no network.
+io::LoaderOptions training_loader_options(const Options& options, const io::SplitInfo& split);
 // Rejects a batch that the split cannot fill.
 TrainerOptions trainer_options(const Options& options, const io::SplitInfo& train,
                                const Normalization& normalization);

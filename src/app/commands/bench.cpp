@@ -3,7 +3,7 @@
 namespace lockstep::commands {
 
 ExitCode bench(Job& job) {
-  const std::map<std::string, void (*)(Job&)> parts{{"step", bench_step}};
+  const std::map<std::string, void (*)(Job&)> parts{{"step", bench_step}, {"loader", bench_loader}};
   const std::vector<std::string>& words = job.options.arguments;
   const auto part = parts.find(words.empty() ? "" : words[0]);
   if (part == parts.end()) {

@@ -21,5 +21,6 @@ void inspect_data(Job& job, const std::filesystem::path& path);
 void inspect_model(Job& job);
 void inspect_plan(Job& job);
 void bench_step(Job& job);
+void bench_loader(Job& job);
 
 }  // namespace lockstep::commands

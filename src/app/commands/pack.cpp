@@ -7,15 +7,23 @@ namespace lockstep::commands {
 
 ExitCode pack(Job& job) {
   const Options& options = job.options;
+  const auto start = std::chrono::steady_clock::now();
   const io::PackOptions wishes{
       .from = options.required("from", "pack"),
       .out = options.required("out", "pack"),
+      .val = options.text("val"),
       .data = data_options(options),
       .split = options.text("split"),
       .shard_samples = options.integer("shard-samples"),
       .resize = options.integer("resize"),
       .skip_bad = options.is_on("skip-bad"),
-      .progress = [&](Index done, Index total) { job.log.progress(done, total, "packing"); }};
+      .progress = [&](Index done, Index total) {
+        if (!job.log.progress_is_due()) return;
+        const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
+        const double left =
+            taken.count() * static_cast<double>(total - done) / static_cast<double>(done);
+        job.log.progress(done, total, fmt::format("packing  {} left", clock_text(left)));
+      }};
   const mpi::Group& ranks = job.world();
   const io::PackReport report = io::pack(
       wishes,
