@@ -4,8 +4,14 @@ find_package(PNG REQUIRED)
 
 lockstep_test_program(
   io_test
-  SOURCES fixtures.cpp formats_test.cpp hdf5_test.cpp images_test.cpp loader_test.cpp pack_test.cpp
-  LIBRARIES lockstep_io test_support GTest::gtest_main HDF5::HDF5 JPEG::JPEG PNG::PNG)
+  SOURCES commands_test.cpp fixtures.cpp formats_test.cpp hdf5_test.cpp images_test.cpp
+          loader_test.cpp pack_test.cpp
+  LIBRARIES lockstep_io test_harness GTest::gtest_main HDF5::HDF5 JPEG::JPEG PNG::PNG)
 target_include_directories(io_test SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR} ${LZF_INCLUDE_DIR})
+add_dependencies(io_test trainer)
 add_test(NAME io COMMAND io_test)
 set_tests_properties(io PROPERTIES TIMEOUT 300)
+
+# fuzz.sh builds it, with clang.
+add_executable(io_fuzzer EXCLUDE_FROM_ALL fuzz_targets.cpp)
+target_link_libraries(io_fuzzer PRIVATE lockstep_io -fsanitize=fuzzer)

@@ -72,7 +72,9 @@ std::string split_text(const Findings& findings) {
                       values_text(scaled(survey.moments.deviation(), info)), basis);
   if (info.labelled) {
     const auto [fewest, most] = std::ranges::minmax(survey.class_counts);
-    text += fmt::format("  {} to {} samples in a class\n", count_text(fewest), count_text(most));
+    text += fewest == most ? fmt::format("  {} in each class\n", counted(most, "sample"))
+                           : fmt::format("  {} to {} in a class\n", count_text(fewest),
+                                         counted(most, "sample"));
   }
   const auto* outcome = info.checksummed ? "checksums are right" : "no checksums; it reads well";
   if (findings.verified == info.size) return text + fmt::format("  {}\n", outcome);
@@ -159,10 +161,11 @@ void inspect_data(Job& job, const std::filesystem::path& path) {
     job.print(text + class_table(all) + sample_text(*first, sample));
   }
   if (options.has("sheet")) {
-    const io::Image sheet = contact_sheet(first, training_loader_options(options, first->info()));
-    io::write_atomically(options.text("sheet"), io::encode_png(sheet));
-    job.log.info("wrote samples of '{}', with --augment {}, to {}", first->info().name,
-                 options.text("augment"), options.text("sheet"));
+    io::LoaderOptions settings = training_loader_options(options, first->info());
+    settings.training = settings.augmentation != io::Augmentation();
+    io::write_atomically(options.text("sheet"), io::encode_png(contact_sheet(first, settings)));
+    job.log.info("wrote samples of '{}', as {} sees them, to {}", first->info().name,
+                 settings.training ? "training" : "evaluation", options.text("sheet"));
   }
 }
 

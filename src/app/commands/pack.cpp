@@ -30,8 +30,9 @@ ExitCode pack(Job& job) {
       {ranks.rank(), ranks.size(), [&](const std::string& own) { return ranks.all_gather(own); }});
 
   for (const std::string& note : report.notes) job.log.warning("{}", note);
-  job.log.info("{} {} in {}: {}", report.already_packed ? "already packed:" : "packed",
-               report.description, wishes.out.string(), counted(report.shards, "shard"));
+  job.log.info("{} {} {} of the {}", wishes.out.string(),
+               report.already_packed ? "already holds" : "now holds",
+               counted(report.shards, "shard"), report.description);
   for (const io::SplitInfo& split : report.splits) {
     job.log.info("  {}: {} of {}, {} classes", split.name, counted(split.size, "sample"),
                  split.shape_text(), split.classes);

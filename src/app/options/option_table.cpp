@@ -236,7 +236,7 @@ OptionGroup output() {
     {"sample", kInspect, setting, integer(0), "0",
      "The sample to draw in the terminal"},
     {"sheet", kInspect, setting, text("FILE"), "",
-     "Write a PNG of 64 samples as training sees them, with --augment and --size"},
+     "Write a PNG of 64 samples at --size: as evaluation sees them, or with --augment as training does"},
     {"logits", kPredict, setting, text("FILE"), "",
      "Also write all logits, as a .safetensors file"},
   }};

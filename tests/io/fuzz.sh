@@ -1,0 +1,49 @@
+#!/usr/bin/env bash
+# Runs libFuzzer on the parsers, under the address and undefined-behaviour sanitizers. Needs clang
+# and its runtime (Debian: clang libclang-rt-dev). Inputs and faults stay in build/fuzz/TARGET.
+# Usage: tests/io/fuzz.sh [SECONDS_EACH [TARGET...]]
+set -euo pipefail
+cd "$(dirname "$0")/../.."
+readonly build=$PWD/build/fuzz seconds=${1:-180}
+shift || true
+(($# > 0)) || set -- augment checkpoint cifar idx image index ini names safetensors
+
+cmake -S . -B "$build" -G Ninja -DCMAKE_CXX_COMPILER="${CXX:-clang++}" -DCMAKE_BUILD_TYPE=None \
+  -DLOCKSTEP_CPU=OFF -DLOCKSTEP_CUDA=OFF \
+  -DCMAKE_CXX_FLAGS="-O1 -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all"
+cmake --build "$build" --target io_fuzzer
+
+# Valid inputs to start from. Put more, such as photographs, into build/fuzz/TARGET/corpus.
+readonly jpeg='/9j/4AAQSkZJRgABAQAAAQABAAD/2wBDAKBueIx4ZKCMgoy0qqC+8P//8Nzc8P//////////////////////
+////////////////////////////////////2wBDAaq0tPDS8P//////////////////////////////////
+////////////////////////////////////////////wAARCAAUACgDASIAAhEBAxEB/8QAFQABAQAAAAAA
+AAAAAAAAAAAAAAL/xAAUEAEAAAAAAAAAAAAAAAAAAAAA/8QAFQEBAQAAAAAAAAAAAAAAAAAAAAP/xAAUEQEA
+AAAAAAAAAAAAAAAAAAAA/9oADAMBAAIRAxEAPwCABQAAAAAAAAAB/9k='
+readonly png='iVBORw0KGgoAAAANSUhEUgAAACgAAAAUCAIAAABwJOjsAAAAOElEQVR4nO3NMQEAIAwDwZARiShGFmtr4DuQ
+M3Dr7qMJHlmVGGQyqxJjzFVdYoy5qkuMMVfp8/gB2S8BVBqjYl8AAAAASUVORK5CYII='
+seed() {
+  case $1 in
+    augment) echo -n 'crop:4, flip,resized-crop,jitter:0.4' ;;
+    checkpoint) printf 'Lockstep checkpoint\n%600s' '' ;;
+    idx) printf '\0\0\10\3\0\0\0\2\0\0\0\1\0\0\0\2abcd\n--\n\0\0\10\1\0\0\0\2\1\2' ;;
+    image) base64 -d <<<"$jpeg" ;;
+    index)
+      echo '{"format_version":1,"source":1,"class_names":["a"],"shards":[{"file":"val-0.h5",
+        "split":"val","samples":2,"height":3,"width":4,"channels":1,"encoded":false,"classes":1,
+        "checksum":5,"sum_of_means":[1.5],"sum_of_mean_squares":[9],"pixel_type":"u8"}]}'
+      ;;
+    ini) printf '[run]\r\nLR_end = "0.1" ; rate\nnesterov\n' ;;
+    safetensors) printf '\66\0\0\0\0\0\0\0{"a":{"dtype":"F16","shape":[2],"data_offsets":[0,4]}}abcd' ;;
+    *) echo 'xtrain/testSet-01.h5' ;;
+  esac
+}
+
+for target; do
+  mkdir -p "$build/$target/corpus"
+  cd "$build/$target"
+  seed "$target" >corpus/seed
+  [[ $target != image ]] || base64 -d <<<"$png" >corpus/png
+  echo "== $target"
+  LOCKSTEP_FUZZ_TARGET=$target "$build/tests/io/io_fuzzer" corpus -max_total_time="$seconds" \
+    -max_len=4096 -timeout=10 -rss_limit_mb=2048 -verbosity=0 -print_final_stats=1
+done

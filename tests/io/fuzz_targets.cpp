@@ -1,0 +1,108 @@
+// A libFuzzer target for each parser. fuzz.sh builds and runs them. Refusing the input is right;
+// any other error, a sanitizer's report or a broken property is a fault.
+
+#include <fstream>
+#include <map>
+
+#include "io/data/data_set.h"
+#include "io/data/survey.h"
+#include "io/files/file.h"
+#include "io/formats/checkpoint_file.h"
+#include "io/formats/ini.h"
+#include "io/formats/safetensors.h"
+#include "io/images/codec.h"
+#include "io/loader/augmentation.h"
+#include "io/pack/packed_set.h"
+
+namespace lockstep::io {
+namespace {
+
+void require(bool holds) {
+  if (!holds) std::abort();
+}
+
+// In the working folder.
+const char* written(const char* name, std::string_view bytes) {
+  std::remove(name);
+  std::ofstream(name, std::ios::binary) << bytes;
+  return name;
+}
+
+void read_data(const char* file) {
+  for (const SplitPtr& split : open_data_set(file, {.labels_optional = true}).splits) {
+    if (split->info().image_bytes() < (1 << 20)) survey(*split, 4);
+  }
+}
+
+void fuzz_ini(std::string_view bytes) {
+  for (const IniEntry& entry : parse_ini(bytes, "")) {
+    require(parse_ini("key = " + ini_value(entry.value), "").at(0).value == entry.value);
+  }
+}
+
+void fuzz_augment(std::string_view bytes) {
+  const Augmentation parsed = Augmentation::parse(bytes);
+  require(Augmentation::parse(parsed.to_string()) == parsed);
+}
+
+void fuzz_safetensors(std::string_view bytes) {
+  for (const NamedTensor& tensor : read_safetensors(written("weights", bytes)).tensors) {
+    require(tensor.values.empty() || std::ssize(tensor.values) == tensor.shape.elements());
+  }
+}
+
+void fuzz_image(std::string_view bytes) {
+  const ImageHeader header = read_header(bytes_of(bytes));
+  if (header.height * header.width > (1 << 20)) return;  // only slow
+  decode(bytes_of(bytes), 3);
+  const Index size = std::ssize(bytes);
+  decode(bytes_of(bytes), 1, {size % 9 - 3, size % 23 - 3, size % 7 + 1, size % 31 + 1},
+         header.is_jpeg ? 1 << size % 4 : 1);
+}
+
+// The images, and after a line "--" the labels.
+void fuzz_idx(std::string_view bytes) {
+  const std::size_t cut = bytes.find("\n--\n");
+  std::remove("labels");
+  if (cut != std::string_view::npos) written("labels", bytes.substr(cut + 4));
+  read_data(written("images", bytes.substr(0, cut)));
+}
+
+// The start of a record, which is also taken as the class names.
+void fuzz_cifar(std::string_view bytes) {
+  std::string record(bytes);
+  record.resize(3073 + bytes.size() % 3);
+  written("batches.meta.txt", bytes);
+  read_data(written("test.bin", record));
+}
+
+void fuzz_names(std::string_view bytes) {
+  const std::string split = split_named_in(bytes);
+  require(split_named_in(split) == split);
+  has_shard_name(bytes);
+}
+
+const std::map<std::string, void (*)(std::string_view)> kTargets{
+    {"augment", fuzz_augment},
+    {"checkpoint", [](std::string_view bytes) { read_checkpoint(written("checkpoint", bytes)); }},
+    {"cifar", fuzz_cifar},
+    {"idx", fuzz_idx},
+    {"image", fuzz_image},
+    {"index", [](std::string_view bytes) { splits_of(index_from_json(std::string(bytes), "")); }},
+    {"ini", fuzz_ini},
+    {"names", fuzz_names},
+    {"safetensors", fuzz_safetensors}};
+
+}  // namespace
+}  // namespace lockstep::io
+
+extern "C" int LLVMFuzzerTestOneInput(const char* bytes, std::size_t size) {
+  static const char* const name = std::getenv("LOCKSTEP_FUZZ_TARGET");
+  static const auto target = lockstep::io::kTargets.at(name == nullptr ? "" : name);
+  try {
+    target({bytes, size});
+  } catch (const lockstep::Error& error) {
+    if (error.code() != lockstep::ExitCode::bad_input) throw;
+  }
+  return 0;
+}
