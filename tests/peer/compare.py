@@ -1,8 +1,12 @@
 #!/usr/bin/env python3
 """Compares build/trainer with PyTorch, prints Markdown tables, and exits with 1 on a mismatch.
 
-Each network takes one step from PyTorch's weights. A rounding error flips ReLUs and maxima, so a
-deep network's update is held to a multiple of the error of PyTorch's own fp32 against its fp64.
+Each network takes one step from PyTorch's weights, on each of a few batches, and its errors are
+held to a multiple of those of PyTorch's own fp32 against its fp64. A rounding error that flips one
+ReLU or maximum can raise the update's error ten thousand times, in either program and by chance,
+whereas a fault shows in every batch. So the update's lowest error is held to PyTorch's median; the
+loss and the running statistics, which flips do not move, are compared worst against worst.
+
 With --photos, published ImageNet weights are fetched from Hugging Face and their logits compared.
 Needs torch, torchvision, timm, h5py and safetensors.
 """
@@ -12,6 +16,7 @@ from __future__ import annotations
 import argparse
 import copy
 import json
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -30,7 +35,7 @@ from torchvision import transforms
 FAMILIES = {
     "convnet": (16, 28),
     "mnist-cnn": (16, 28),
-    "resnet20": (16, 32),
+    "resnet20": (8, 32),
     "resnet18-cifar": (8, 32),
     "resnet18": (8, 75),
     "resnet50": (8, 64),
@@ -48,6 +53,8 @@ ERROR_MULTIPLE = 5
 # PyTorch's own error may happen to be far below what fp32 can promise.
 ERROR_FLOORS = {"loss": 1e-5, "update": 1e-5, "statistics": 1e-5}
 LOGIT_TOLERANCE = 1e-3
+
+Errors = dict[str, float]
 
 
 class Comparison:
@@ -74,12 +81,13 @@ class Comparison:
         expected = sum(parameter.numel() for parameter in usual.parameters())
         return f"{found:,}" + self.expect(found == expected, f"{name}: parameters")
 
-    def step(self, name: str, folder: Path) -> list[str]:
+    def step(self, name: str, seed: int, folder: Path) -> tuple[Errors, Errors]:
+        """The trainer's errors and PyTorch's own."""
         (batch, size), (channels, _, classes) = FAMILIES[name], networks.INPUTS[name]
         options = f"--model {name} --batch {batch} {STEP} --dropout 0"
         model = reference.initial_model(name, channels, size, classes)
         initial = reference.state_of(model)
-        data = reference.random_batch(0, batch, channels, size, classes)
+        data = reference.random_batch(seed, batch, channels, size, classes)
         exact = reference.train(copy.deepcopy(model).double(), *data, options)
         own = reference.errors(initial, exact, reference.train(model, *data, options))
 
@@ -87,17 +95,30 @@ class Comparison:
         save_file(initial, start)
         reference.write_shard(folder / "data/train-00000.h5", *data, classes)
         files = ["--load", start, "--data", folder / "data", "--out", run]
-        self.trainer(f"{options} --device {self.args.device} --log-every 1", *files)
+        self.trainer(f"{options} --device {self.args.device} --threads 1 --log-every 1", *files)
         self.trainer("export --load", run, "--out", end)
         model.load_state_dict(load_file(end), strict=True)
 
         loss = json.loads((run / "metrics.jsonl").read_text().splitlines()[0])["loss"]
         found = reference.Result([loss], exact.rates, reference.state_of(model))
+        return reference.errors(initial, exact, found), own
+
+    def steps(self, name: str) -> list[str]:
+        trials = []
+        for seed in range(self.args.batches):
+            with tempfile.TemporaryDirectory() as folder:
+                trials.append(self.step(name, seed, Path(folder)))
         cells = []
-        for kind, error in reference.errors(initial, exact, found).items():
-            bound = max(ERROR_MULTIPLE * own[kind], ERROR_FLOORS[kind])
-            verdict = self.expect(error <= bound, f"{name}: {kind}")
-            cells.append(f"{error:.1e} / {own[kind]:.1e}{verdict}")
+        for kind, floor in ERROR_FLOORS.items():
+            found, own = ([errors[kind] for errors in side] for side in zip(*trials, strict=True))
+            if kind == "update":
+                error, usual = min(found), statistics.median(own)
+                text = " / ".join(f"{min(side):.1e} to {max(side):.1e}" for side in (found, own))
+            else:
+                error, usual = max(found), max(own)
+                text = f"{error:.1e} / {usual:.1e}"
+            holds = error <= max(ERROR_MULTIPLE * usual, floor)
+            cells.append(text + self.expect(holds, f"{name}: {kind}"))
         return cells
 
     def logits(self, name: str, images: np.ndarray, folder: Path) -> list[str]:
@@ -134,10 +155,12 @@ def read_photos(folder: Path) -> np.ndarray:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--networks", nargs="*", choices=FAMILIES, default=list(FAMILIES))
+    parser.add_argument("--batches", type=int, default=5)
     parser.add_argument("--photos", type=Path, help="a folder of photographs")
     parser.add_argument("--trainer", default=Path(__file__).resolve().parents[2] / "build/trainer")
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     args = parser.parse_args()
+    torch.set_num_threads(1)  # its rounding depends on the count
     comparison = Comparison(args)
 
     print(f"Errors against PyTorch {torch.__version__} in fp64: the trainer's / PyTorch's in fp32.")
@@ -145,8 +168,7 @@ def main() -> None:
         print("\n| Network | Parameters | Loss | Update | Running statistics |")
         print("| --- | --- | --- | --- | --- |")
     for name in args.networks:
-        with tempfile.TemporaryDirectory() as folder:
-            cells = [comparison.parameters(name), *comparison.step(name, Path(folder))]
+        cells = [comparison.parameters(name), *comparison.steps(name)]
         print(f"| `{name}` | {' | '.join(cells)} |", flush=True)
 
     if args.photos:
