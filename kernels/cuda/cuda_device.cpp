@@ -19,19 +19,28 @@ namespace {
 
 // Kept from the planner for what the libraries allocate late: kernels, graphs, NCCL's buffers.
 constexpr Index kLibraryReserve = Index{768} << 20;
-constexpr Index kTensorCoreAlignment = 16;
+
+// Behind a collective that hangs a stream fills up, and then a call that only queues work blocks.
+std::unique_ptr<Network::Watch> watch_briefly(Network& network) {
+  std::unique_ptr<Network::Watch> watch = network.watch();
+  watch->poll();
+  return watch;
+}
 
 class CudaKernel : public Kernel {
  public:
-  CudaKernel(Lanes& lanes, Launcher launcher) : lanes_(lanes), launcher_(std::move(launcher)) {}
+  CudaKernel(Lanes& lanes, Network& network, Launcher launcher)
+      : lanes_(lanes), network_(network), launcher_(std::move(launcher)) {}
 
   Index workspace_bytes() const override { return launcher_.workspace_bytes; }
   void launch(Lane lane, std::byte* workspace) override {
+    const auto watch = watch_briefly(network_);
     launcher_.enqueue(lanes_.queue(lane, workspace));
   }
 
  private:
   Lanes& lanes_;
+  Network& network_;
   Launcher launcher_;
 };
 
@@ -40,10 +49,12 @@ class CudaEvent : public Event {
   CudaEvent(Lanes& lanes, Network& network) : lanes_(lanes), network_(network) {}
 
   void record(Lane lane) override {
+    const auto watch = watch_briefly(network_);
     check(cudaEventRecord(event_.get(), lanes_.stream(lane)), "recording an event");
   }
 
   void hold(Lane lane) override {
+    const auto watch = watch_briefly(network_);
     check(cudaStreamWaitEvent(lanes_.stream(lane), event_.get(), cudaEventWaitDefault),
           "ordering streams");
   }
@@ -95,7 +106,7 @@ class CudaDevice : public Device {
             .model = gpu_.model,
             .transport = staged() ? "mpi" : "nccl",
             .free_bytes = std::max<Index>(share - kLibraryReserve, 0),
-            .pixel_alignment = kTensorCoreAlignment};
+            .pixel_alignment = kOperandAlignment};
   }
 
   std::shared_ptr<std::byte> allocate(Index bytes, Memory where) override {
@@ -103,6 +114,7 @@ class CudaDevice : public Device {
   }
 
   void copy(Lane lane, void* target, const void* source, Index bytes) override {
+    const auto watch = watch_briefly(*network_);
     if (bytes > 0) cuda::copy(lanes_.stream(lane), target, source, bytes);
   }
 
@@ -118,11 +130,15 @@ class CudaDevice : public Device {
 
   std::unique_ptr<Kernel> prepare(const Op& op) override {
     const auto launcher = [this](const auto& request) { return dispatch(request); };
-    return std::make_unique<CudaKernel>(lanes_, std::visit(launcher, op));
+    return std::make_unique<CudaKernel>(lanes_, *network_, std::visit(launcher, op));
   }
 
   std::function<void()> capture(std::function<void()> enqueue) override {
-    return options_.capture_graphs ? lanes_.capture(std::move(enqueue)) : enqueue;
+    if (!options_.capture_graphs) return enqueue;
+    return [this, replay = lanes_.capture(std::move(enqueue))] {
+      const auto watch = watch_briefly(*network_);
+      replay();
+    };
   }
 
   void begin_range(const std::string& name) override { nvtxRangePushA(name.c_str()); }

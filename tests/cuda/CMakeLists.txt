@@ -32,3 +32,29 @@ emulated_test(ops.large
   env LOCKSTEP_EMULATED_MULTIPROCESSORS=132 ${device_test} --gtest_filter=Large.OtherOps*)
 emulated_test(device.alone ${device_test} --gtest_filter=Gpu.*:*Ranks.*)
 emulated_test(device.4_ranks ${LOCKSTEP_MPIRUN} -np 4 ${device_test} --gtest_filter=*Ranks.*)
+
+lockstep_test_program(cuda_plans_test SOURCES plans_test.cpp
+  LIBRARIES lockstep_cuda_emulated lockstep_plan test_mpi_main)
+foreach(mode fp32 tf32_reproducible bf16 fp16_reproducible)
+  add_test(NAME cuda.plans.${mode} COMMAND cuda_plans_test --gtest_filter=*/${mode})
+  set_tests_properties(cuda.plans.${mode} PROPERTIES LABELS cuda-plans)
+endforeach()
+
+if(NOT LOCKSTEP_CPU)
+  return()
+endif()
+
+find_package(HDF5 REQUIRED COMPONENTS C)
+lockstep_test_program(cuda_training_test SOURCES training_test.cpp
+  LIBRARIES test_harness HDF5::HDF5 GTest::gtest_main)
+add_dependencies(cuda_training_test trainer lockstep_cuda_emulated)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS training_test.cpp)
+file(STRINGS training_test.cpp definitions REGEX "^TEST_F")
+foreach(definition IN LISTS definitions)
+  string(REGEX REPLACE "TEST_F\\((.+), (.+)\\).*" "\\1.\\2" name ${definition})
+  emulated_test(${name} $<TARGET_FILE:cuda_training_test> --gtest_filter=${name})
+endforeach()
+
+set(trainer_test env LOCKSTEP_TEST_DEVICE=cuda $<TARGET_FILE:trainer_test>)
+emulated_test(pytorch.one_rank ${trainer_test} --gtest_filter=PyTorch.*)
+emulated_test(pytorch.sync_bn ${trainer_test} --gtest_filter=PyTorchOnRanks.Synchronised*)

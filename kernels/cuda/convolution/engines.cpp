@@ -10,7 +10,6 @@ namespace lockstep::cuda {
 namespace {
 
 constexpr std::int64_t kX = 'x', kFilter = 'w', kY = 'y';
-constexpr std::int64_t kOperandAlignment = 16;
 
 // cuDNN has one set of names for each pass.
 struct PassNames {
@@ -111,6 +110,11 @@ Engines::Engines(cudnnHandle_t handle, const ConvProblem& problem, const EngineR
     : handle_(handle), problem_(problem), rules_(rules) {
   const Descriptor graph = describe_graph(handle, problem);
   add_candidates(graph, CUDNN_HEUR_MODE_A);
+  // The heuristics put a few large 16-bit problems on ordinary cores. Only a timing may do that.
+  const auto best = std::ranges::find(candidates_, true, &Candidate::tensor_cores);
+  if (best != candidates_.end() && problem.filter.channels() == problem.x.channels()) {
+    std::rotate(candidates_.begin(), best, best + 1);
+  }
   add_candidates(graph, CUDNN_HEUR_MODE_FALLBACK);
 }
 

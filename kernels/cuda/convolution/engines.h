@@ -9,6 +9,9 @@
 
 namespace lockstep::cuda {
 
+// What tensor cores want, of an address and of the bytes of a pixel.
+constexpr Index kOperandAlignment = 16;
+
 struct EngineRules {
   bool allow_tf32 = false;
   bool deterministic = false;

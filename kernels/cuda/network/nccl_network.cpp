@@ -1,8 +1,11 @@
 #include <nccl.h>
 
+#include <algorithm>
 #include <array>
 #include <cstring>
+#include <future>
 #include <optional>
+#include <thread>
 #include <vector>
 
 #include "kernels/api/op.h"
@@ -16,10 +19,14 @@ namespace {
 
 using Communicator = Owned<ncclComm_t, ncclCommDestroy>;
 
+std::string describe(ncclResult_t status, const std::string& doing) {
+  return fmt::format(
+      "NCCL failed in {}: {} ({}); NCCL_DEBUG=WARN tells more, and --transport mpi avoids NCCL",
+      doing, ncclGetErrorString(status), ncclGetLastError(nullptr));
+}
+
 void check(ncclResult_t status, const std::string& doing) {
-  if (status == ncclSuccess) return;
-  fail("NCCL failed in {}: {} ({}); NCCL_DEBUG=WARN tells more, and --transport mpi avoids NCCL",
-       doing, ncclGetErrorString(status), ncclGetLastError(nullptr));
+  if (status != ncclSuccess) fail("{}", describe(status, doing));
 }
 
 Communicator connect_world(const mpi::Group& world) {
@@ -96,6 +103,7 @@ class NcclNetwork : public Network {
     const int ranks = cluster_.group(op.scope).size();
     return {[=, this](const Queue& queue) {
       announce.enqueue(queue);
+      const mpi::Waiting waiting(names_[number]);  // a first call connects to its peers
       check(exchange(op, ranks, communicator(op.scope), queue.stream), names_[number]);
     }};
   }
@@ -105,7 +113,7 @@ class NcclNetwork : public Network {
  private:
   class NcclWatch : public Watch {
    public:
-    explicit NcclWatch(const NcclNetwork& network) : network_(network) {}
+    explicit NcclWatch(NcclNetwork& network) : network_(network) {}
 
     void poll() override {
       const int latest = *static_cast<volatile int*>(network_.progress());
@@ -116,15 +124,29 @@ class NcclNetwork : public Network {
       for (const Communicator& communicator : network_.communicators_) {
         ncclResult_t state = ncclSuccess;
         check(ncclCommGetAsyncError(communicator.get(), &state), network_.names_[latest]);
-        if (state != ncclInProgress) check(state, network_.names_[latest]);
+        if (state == ncclSuccess || state == ncclInProgress) continue;
+        const std::string message = describe(state, network_.names_[latest]);
+        network_.abort();
+        fail("{}", message);
       }
     }
 
    private:
-    const NcclNetwork& network_;
+    NcclNetwork& network_;
     int announced_ = 0;
     std::optional<mpi::Waiting> waiting_;
   };
+
+  // A failed collective spins on the GPU until it is aborted. Aborting can hang too, so it gets a
+  // thread and a deadline.
+  void abort() {
+    std::vector<ncclComm_t> handles;
+    for (Communicator& communicator : communicators_) handles.push_back(communicator.release());
+    std::packaged_task<void()> task([handles] { std::ranges::for_each(handles, ncclCommAbort); });
+    const std::future<void> done = task.get_future();
+    std::thread(std::move(task)).detach();
+    done.wait_for(std::chrono::seconds(5));
+  }
 
   ncclComm_t communicator(Scope scope) const {
     return communicators_[static_cast<int>(scope)].get();

@@ -12,7 +12,7 @@ namespace lockstep::cuda {
 // Carries out collectives on GPU memory, in the order of a stream.
 class Network {
  public:
-  // Lasts as long as one wait of the host for the GPU.
+  // Lasts as long as a call in which the host may wait for the GPU.
   class Watch {
    public:
     virtual ~Watch() = default;

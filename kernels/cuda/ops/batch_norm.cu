@@ -176,11 +176,16 @@ __global__ void __launch_bounds__(kThreads, kBlocksPerMultiprocessor)
     const Index row = terms.rows - 1 - (blockIdx.y * block_rows + thread / tile_strips);
     add_rows(terms, row, gridDim.y * block_rows, channel, centre, first, second);
   }
+  for (int distance = kWarp / 2; distance >= tile_strips; distance /= 2) {
+#pragma unroll
+    for (int i = 0; i < kStrip; ++i) {
+      first[i] += __shfl_xor_sync(kAllLanes, first[i], distance);
+      second[i] += __shfl_xor_sync(kAllLanes, second[i], distance);
+    }
+  }
 #pragma unroll
   for (int i = 0; i < kStrip; ++i) {
-    first[i] = warp_sum(first[i], tile_strips);
-    second[i] = warp_sum(second[i], tile_strips);
-    if (lane >= kMostTileStrips) continue;
+    if (lane >= kMostTileStrips) break;
     of_warps[warp][lane * kStrip + i] = first[i];
     of_warps[warp][kTileChannels + lane * kStrip + i] = second[i];
     if (warp == 0) centres[lane * kStrip + i] = centre[i];

@@ -10,6 +10,8 @@ namespace lockstep::cuda {
 
 constexpr int kWarp = 32;
 constexpr int kBlock = 256;
+// A streaming thread needs many registers, which small blocks share out with little left over.
+constexpr int kSmallBlock = 128;
 
 template <class... Parameters, class... Arguments>
 void launch(const Queue& queue, dim3 grid, int threads, void (*kernel)(Parameters...),
@@ -22,8 +24,8 @@ void launch(const Queue& queue, dim3 grid, int threads, void (*kernel)(Parameter
 }
 
 template <class Body>
-__global__ void __launch_bounds__(kBlock) for_each_index(Index size, Body body) {
-  const Index index = Index{blockIdx.x} * kBlock + threadIdx.x;
+__global__ void __launch_bounds__(kSmallBlock) for_each_index(Index size, Body body) {
+  const Index index = Index{blockIdx.x} * kSmallBlock + threadIdx.x;
   if (index < size) body(index);
 }
 
@@ -31,7 +33,8 @@ __global__ void __launch_bounds__(kBlock) for_each_index(Index size, Body body) 
 template <class Body>
 Launcher for_each(Index size, const Body& body) {
   return {[size, body](const Queue& queue) {
-    if (size > 0) launch(queue, ceil_div(size, kBlock), kBlock, for_each_index<Body>, size, body);
+    if (size > 0)
+      launch(queue, ceil_div(size, kSmallBlock), kSmallBlock, for_each_index<Body>, size, body);
   }};
 }
 

@@ -103,13 +103,22 @@ __device__ __forceinline__ Pack<T, kCount> load(const T* source, int count) {
   return pack;
 }
 
+// nvcc splits a plain store of a struct into its words. The intrinsic keeps it whole.
+__device__ __forceinline__ void store_words(void* target, const std::uint32_t (&words)[2]) {
+  __stwb(static_cast<uint2*>(target), uint2{words[0], words[1]});
+}
+
+__device__ __forceinline__ void store_words(void* target, const std::uint32_t (&words)[4]) {
+  __stwb(static_cast<uint4*>(target), uint4{words[0], words[1], words[2], words[3]});
+}
+
 template <bool kWhole = false, class T, int kCount>
 __device__ __forceinline__ void store(T* target, const Pack<T, kCount>& pack, int count) {
   using Packed = Pack<T, kCount>;
   if (kWhole || Packed::is_whole(target, count)) {
 #pragma unroll
     for (int a = 0; a < Packed::kAccesses; ++a) {
-      reinterpret_cast<typename Packed::Access*>(target)[a] = pack.accesses[a];
+      store_words(reinterpret_cast<typename Packed::Access*>(target) + a, pack.accesses[a].words);
     }
   } else {
 #pragma unroll

@@ -7,12 +7,12 @@ namespace lockstep::cuda {
 
 constexpr unsigned kAllLanes = 0xffffffff;
 
-// Every lane gets the sum over the lanes that lie a multiple of `spacing`, a power of two, from it.
+// Every lane gets the sum.
 template <class Value>
-__device__ __forceinline__ Value warp_sum(Value value, int spacing = 1) {
+__device__ __forceinline__ Value warp_sum(Value value) {
 #pragma unroll
   for (int distance = kWarp / 2; distance > 0; distance /= 2) {
-    if (distance >= spacing) value += __shfl_xor_sync(kAllLanes, value, distance);
+    value += __shfl_xor_sync(kAllLanes, value, distance);
   }
   return value;
 }

@@ -26,7 +26,7 @@ target_link_libraries(lockstep_cuda_emulated
 target_link_options(lockstep_cuda_emulated PRIVATE LINKER:-Bsymbolic-functions)
 foreach(call Create Destroy SetStream BackendSetAttribute BackendGetAttribute
              BackendDestroyDescriptor BackendExecute)
-  target_link_options(lockstep_cuda_emulated PRIVATE LINKER:--wrap=cudnn${call})
+  target_link_options(lockstep_cuda_emulated PUBLIC LINKER:--wrap=cudnn${call})
 endforeach()
 
 lockstep_emulate(planted_kernels.cu)

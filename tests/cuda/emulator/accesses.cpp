@@ -99,6 +99,11 @@ void read_coherently(void* target, const void* source, std::size_t bytes) {
   std::memcpy(target, source, bytes);
 }
 
+void write(void* target, const void* source, std::size_t bytes) {
+  check(target, bytes, bytes, Access::write);
+  std::memcpy(target, source, bytes);
+}
+
 unsigned increment_atomically(unsigned* counter, unsigned limit) {
   touch(counter, sizeof *counter, Access::read);
   touch(counter, sizeof *counter, Access::write);

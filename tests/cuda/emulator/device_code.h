@@ -50,6 +50,11 @@ Value __ldcg(const Value* source) {
   return value;
 }
 
+template <class Value>
+void __stwb(Value* target, Value value) {
+  lockstep::emulator::write(target, &value, sizeof value);
+}
+
 // NOLINTEND(bugprone-reserved-identifier)
 
 namespace lockstep::emulator {

@@ -51,7 +51,7 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* prop, int device) {
   *prop = {};
   std::strcpy(prop->name, "emulated GPU");
   prop->uuid.bytes[0] = static_cast<char>(visible_gpus().at(device));
-  prop->major = 9;
+  prop->major = 8;  // whose workspace for cuBLAS is small
   prop->multiProcessorCount = std::stoi(setting("LOCKSTEP_EMULATED_MULTIPROCESSORS", "3"));
   prop->totalGlobalMem = kDeviceBytes;
   return cudaSuccess;

@@ -22,6 +22,7 @@ std::uint64_t shuffle(unsigned lanes, std::uint64_t bits, int lane_xor);
 void fence();
 // A read that bypasses the multiprocessor's cache, and so sees what other threads have fenced.
 void read_coherently(void* target, const void* source, std::size_t bytes);
+void write(void* target, const void* source, std::size_t bytes);
 unsigned increment_atomically(unsigned* counter, unsigned limit);
 
 }  // namespace lockstep::emulator

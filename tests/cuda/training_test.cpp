@@ -1,0 +1,288 @@
+// Whole runs of the trainer on emulated GPUs, beside the same runs on the CPU back end.
+
+#include <hdf5.h>
+
+#include <cmath>
+#include <sstream>
+
+#include "kernels/base/random.h"
+#include "tests/trainer/harness.h"
+
+namespace lockstep::testing {
+namespace {
+
+using ::testing::DoubleNear;
+using ::testing::Each;
+using ::testing::ElementsAre;
+using ::testing::Pointwise;
+using ::testing::UnorderedElementsAre;
+
+void write_array(hid_t file, const char* name, hid_t type, const std::vector<hsize_t>& shape,
+                 const void* values) {
+  const hid_t space = H5Screate_simple(static_cast<int>(shape.size()), shape.data(), nullptr);
+  const hid_t array = H5Dcreate2(file, name, type, space, H5P_DEFAULT, H5P_DEFAULT, H5P_DEFAULT);
+  H5Dwrite(array, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, values);
+  H5Dclose(array);
+  H5Sclose(space);
+}
+
+// Noisy images of 8 x 8 x 3, whose class is their brightest channel. The first one is scaled.
+void write_shard(const std::filesystem::path& path, hsize_t samples, float first_scale = 1) {
+  constexpr hsize_t kValues = hsize_t{8} * 8 * 3;
+  std::vector<float> images(samples * kValues);
+  std::vector<int> labels(samples);
+  for (hsize_t i = 0; i < images.size(); ++i) {
+    const hsize_t sample = i / kValues;
+    labels[sample] = static_cast<int>(sample % 3);
+    images[i] = Random(samples).at(i).uniform() + (i % 3 == sample % 3 ? 0.5F : 0);
+    if (sample == 0) images[i] *= first_scale;
+  }
+  const hid_t file = H5Fcreate(path.c_str(), H5F_ACC_TRUNC, H5P_DEFAULT, H5P_DEFAULT);
+  write_array(file, "images", H5T_NATIVE_FLOAT, {samples, 8, 8, 3}, images.data());
+  write_array(file, "labels", H5T_NATIVE_INT, {samples}, labels.data());
+  H5Fclose(file);
+}
+
+// A run on emulated GPUs, with what the emulator counted on each rank.
+class EmulatedRun : public TrainingRun {
+ public:
+  EmulatedRun(const std::string& options, int ranks, const std::string& environment = "") {
+    const std::filesystem::path file = path().parent_path() / "counts";
+    const Outcome outcome =
+        Process(fmt::format("env LOCKSTEP_EMULATOR_COUNTS={} {} {}", file.string(), environment,
+                            command(options + " --device cuda", ranks)))
+            .wait();
+    if (outcome.code != 0) throw std::runtime_error(options + "\n" + outcome.err);
+    std::istringstream lines(read_text(file));
+    for (std::string line; std::getline(lines, line);) counts_.emplace_back(line);
+  }
+
+  // One figure for each rank, in no order.
+  std::vector<double> counted(const std::string& key) const {
+    std::vector<double> figures;
+    figures.reserve(counts_.size());
+    for (const Json& rank : counts_) figures.push_back(rank.number(key));
+    if (figures.empty()) throw std::runtime_error("the emulator has not run");
+    return figures;
+  }
+
+ private:
+  std::vector<Json> counts_;
+};
+
+class Training : public ::testing::Test {
+ protected:
+  Training() {
+    write_shard(data_ / "train-00000.h5", 36);
+    write_shard(data_ / "val-00000.h5", 7);
+  }
+
+  // Two epochs, and so a validation between replays of the step's graph.
+  std::string recipe(const std::string& more, const std::string& length = "--steps 6") const {
+    return fmt::format("--data {} --batch 12 --lr 0.002 --augment crop:1,flip {} {}",
+                       data_.path().string(), length, more);
+  }
+
+  // Each variant adds options for the GPU that must not change the result.
+  void expect_the_cpus_run(const std::string& options, int ranks,
+                           const std::vector<std::string>& variants, double tolerance = 1e-4) {
+    const TrainingRun cpu;
+    cpu.finish(recipe(options) + " --device cpu", ranks);
+    for (const std::string& variant : variants) {
+      SCOPED_TRACE(options + " " + variant);
+      const EmulatedRun gpu(recipe(options) + " " + variant, ranks);
+      EXPECT_EQ(gpu.summary().text("device"), "cuda");
+      EXPECT_THAT(gpu.column("loss"), Pointwise(DoubleNear(tolerance), cpu.column("loss")));
+      EXPECT_NEAR(gpu.summary().number("val/loss"), cpu.summary().number("val/loss"), tolerance);
+      // One ReLU that rounding flips moves the weights by some 2e-5; six steps, by some 9e-3.
+      const double distance = relative_distance(gpu.weights(), cpu.weights());
+      EXPECT_LT(distance, std::max(1e-4, tolerance / 10));
+
+      const bool staged = variant.find("--transport mpi") != std::string::npos;
+      const bool captured = variant.find("--cuda-graphs off") == std::string::npos;
+      for (const double n : gpu.counted("graph_launches")) EXPECT_EQ(n > 0, captured);
+      for (const double n : gpu.counted("nccl_calls")) EXPECT_EQ(n > 0, ranks > 1 && !staged);
+      for (const double n : gpu.counted("host_functions")) EXPECT_EQ(n > 0, ranks > 1 && staged);
+    }
+  }
+
+  ScratchFolder data_;
+};
+
+TEST_F(Training, AgreesWithTheCpuOnOneRank) {
+  expect_the_cpus_run("--model convnet --optimizer lars", 1, {"", "--cuda-graphs off"});
+  expect_the_cpus_run("--model mnist-cnn --micro-batch 5 --clip-norm 0.5", 1, {""});
+}
+
+TEST_F(Training, AgreesWithTheCpuOnTwoRanks) {
+  expect_the_cpus_run("--model resnet20 --bucket-mb 0.2", 2, {""});
+  expect_the_cpus_run("--model convnet --sync-bn", 2, {"", "--transport mpi"});
+}
+
+TEST_F(Training, AgreesWithTheCpuOnFourRanks) {
+  const std::string nodes = "--allreduce hierarchical --cross-bucket-mb 0.1 --ranks-per-node ";
+  expect_the_cpus_run("--model mnist-cnn --bucket-mb 0.02", 4,
+                      {"--allreduce flat", nodes + "2", nodes + "2 --cuda-graphs off", nodes + "3",
+                       nodes + "2 --transport mpi", nodes + "3 --transport mpi --cuda-graphs off"});
+}
+
+TEST_F(Training, AgreesWithTheCpuInLowerPrecisions) {
+  const std::string options = "--model mnist-cnn --loss-scale 128 --precision ";
+  expect_the_cpus_run(options + "tf32", 1, {""}, 2e-3);
+  expect_the_cpus_run(options + "fp16", 2, {""}, 2e-3);
+  expect_the_cpus_run(options + "bf16", 2, {""}, 1e-2);
+}
+
+TEST_F(Training, LearnsIn16BitsAsInFp32) {
+  const auto losses = [&](const std::string& precision) {
+    return EmulatedRun(
+               recipe("--model convnet --eval-every 0 --precision " + precision, "--steps 18"), 1)
+        .column("loss");
+  };
+  const std::vector<double> exact = losses("fp32");
+  ASSERT_LT(exact.back(), exact.front() / 2);
+  for (const char* precision : {"bf16", "fp16 --loss-scale 1024"}) {
+    EXPECT_THAT(losses(precision), Pointwise(DoubleNear(exact.front() / 10), exact)) << precision;
+  }
+}
+
+// One image of the epoch is too bright for f16, and only one rank has it.
+TEST_F(Training, OverflowOnOneRankSkipsTheStepOnAll) {
+  write_shard(data_ / "train-00000.h5", 36, 1e6);
+  const std::string options = recipe("--model mnist-cnn --precision fp16 --loss-scale dynamic");
+  const TrainingRun cpu;
+  cpu.finish(options + " --device cpu", 2);
+  const EmulatedRun gpu(options, 2);  // whose checkpoints compare the ranks' weights
+  const auto skipped_steps = [](const TrainingRun& run) {
+    std::vector<double> steps;
+    for (const Json& row : run.rows("train")) {
+      if (row.text("skipped") == "true") steps.push_back(row.number("step"));
+    }
+    return steps;
+  };
+  EXPECT_THAT(skipped_steps(gpu), ElementsAre(::testing::Le(3), ::testing::Gt(3)));
+  EXPECT_EQ(skipped_steps(gpu), skipped_steps(cpu));
+  EXPECT_EQ(gpu.column("loss_scale").back(), 65536 / 4);
+  EXPECT_LT(relative_distance(gpu.weights(), cpu.weights()), 2e-4);
+}
+
+TEST_F(Training, ReproducibleGivesOneHash) {
+  const std::string options =
+      recipe("--model resnet20 --reproducible --micro-batch 4 --eval-every 0", "--steps 3");
+  const EmulatedRun alone(options, 1);
+  EXPECT_THAT(alone.counted("timings"), Each(0));
+  EXPECT_THAT(alone.counted("nondeterministic_convolutions"), Each(0));
+  EXPECT_EQ(EmulatedRun(options + " --bucket-mb 0.3", 2).hash(), alone.hash());
+  const TrainingRun interrupted;
+  interrupted.pause(options + " --device cuda --transport mpi --stop-after-steps 1", 2);
+  EXPECT_EQ(interrupted.finish(options + " --device cuda", 3).hash(), alone.hash());
+}
+
+TEST_F(Training, ReproducibleHoldsWithDropoutAndLossScaling) {
+  const std::string options =
+      recipe("--model mnist-cnn --precision fp16 --clip-norm 0.5 --reproducible --micro-batch 2");
+  const std::string hash = EmulatedRun(options, 1).hash();
+  EXPECT_EQ(EmulatedRun(options + " --ranks-per-node 2", 4).hash(), hash);
+  EXPECT_EQ(EmulatedRun(options + " --cuda-graphs off", 5).hash(), hash);
+}
+
+TEST_F(Training, ResumesOnTheOtherDevice) {
+  const std::string options = recipe("--model convnet");
+  const TrainingRun whole, handed_over;
+  whole.finish(options + " --device cpu");
+  handed_over.pause(options + " --device cuda --stop-after-steps 2")
+      .pause(options + " --device cpu --stop-after-steps 2")
+      .finish(options + " --device cuda");
+  EXPECT_THAT(handed_over.column("loss"), Pointwise(DoubleNear(1e-4), whole.column("loss")));
+  EXPECT_LT(relative_distance(handed_over.weights(), whole.weights()), 1e-5);
+}
+
+// Six more steps add six launches of a graph, and nothing else.
+TEST_F(Training, SteadyStepsNeitherAllocateNorWait) {
+  const std::string options = "--model mnist-cnn --eval-every 0 --checkpoint-epochs 99";
+  EXPECT_THAT(EmulatedRun(recipe(options, "--steps 1"), 2).counted("timings"),
+              Each(::testing::Gt(0)));
+  const EmulatedRun brief(recipe(options, "--steps 4"), 2),
+      longer(recipe(options, "--steps 10"), 2);
+  EXPECT_THAT(brief.counted("timings"), Each(0));  // the plans come from the cache now
+  for (const char* key : {"allocations", "blocking_waits", "direct_launches"}) {
+    EXPECT_THAT(longer.counted(key), ::testing::UnorderedElementsAreArray(brief.counted(key)))
+        << key;
+  }
+  EXPECT_THAT(brief.counted("graph_launches"), Each(3));
+  EXPECT_THAT(longer.counted("graph_launches"), Each(9));
+  EXPECT_THAT(longer.counted("starved_graph_launches"), Each(0));
+}
+
+TEST_F(Training, SurvivesADamagedOrUnwritableCacheOfPlans) {
+  const std::string options = recipe("--model mnist-cnn --eval-every 0", "--steps 1");
+  const ScratchFolder cache;
+  const std::string environment = "XDG_CACHE_HOME=" + cache.path().string();
+  const std::string hash = EmulatedRun(options, 1, environment).hash();
+  std::string text = read_text(cache / "lockstep/cudnn-plans.tsv");
+  ASSERT_THAT(text, HasSubstr("forward f32 12x8x8x4"));
+  text.insert(text.find('\n'), "no such engine\nno tab");
+  write_text(cache / "lockstep/cudnn-plans.tsv", text);
+  EXPECT_EQ(EmulatedRun(options, 1, environment).hash(), hash);
+
+  const TrainingRun run;
+  const Outcome outcome = Process(fmt::format("env {}/lockstep/cudnn-plans.tsv {}", environment,
+                                              run.command(options + " --device cuda")))
+                              .wait();
+  EXPECT_EQ(outcome.code, 0);
+  EXPECT_THAT(outcome.err, HasSubstr("set XDG_CACHE_HOME"));
+}
+
+class Launch : public Training {
+ protected:
+  std::string brief() const { return recipe("--model mnist-cnn --eval-every 0", "--steps 3"); }
+
+  // Two ranks, each of which first runs `prelude`, where $RANK is its number.
+  Outcome start_with(const std::string& prelude, const std::string& options = "") const {
+    const TrainingRun run;
+    write_text(data_ / "wrapper", "RANK=$OMPI_COMM_WORLD_RANK\n" + prelude + "\nexec \"$@\"\n");
+    std::string command = run.command(brief() + " --device cuda " + options, 2);
+    command.insert(command.find("-np 2") + 5, " sh " + (data_ / "wrapper").string());
+    return Process(command).wait();
+  }
+};
+
+TEST_F(Launch, RanksSpreadOverTheGpusThatTheySee) {
+  EXPECT_THAT(EmulatedRun(brief(), 3, "CUDA_VISIBLE_DEVICES=5,2,7,1").counted("gpu"),
+              UnorderedElementsAre(5, 2, 7));
+  // The emulated NCCL refuses two ranks on one GPU.
+  EXPECT_EQ(start_with("export CUDA_VISIBLE_DEVICES=$((RANK + 3))").code, 0);
+  EXPECT_EQ(start_with("export CUDA_VISIBLE_DEVICES=$(seq -s, 0 $((1 - RANK)))").code, 0);
+}
+
+TEST_F(Launch, TooFewGpusAreRefusedUnlessRanksMayShare) {
+  EXPECT_TRUE(refused(start_with("export CUDA_VISIBLE_DEVICES=4"),
+                      {"too few GPUs", "2 ranks see 1", "--transport mpi"}));
+  EXPECT_THAT(EmulatedRun(brief() + " --transport mpi", 2, "CUDA_VISIBLE_DEVICES=4").counted("gpu"),
+              ElementsAre(4, 4));
+}
+
+TEST_F(Launch, ARankWithoutAGpuEndsTheJob) {
+  EXPECT_TRUE(refused(start_with("[ $RANK = 0 ] || export CUDA_VISIBLE_DEVICES="),
+                      {"no usable GPU", "--device cpu"}));
+}
+
+TEST_F(Launch, TheRealModuleRefusesAMachineWithoutAGpu) {
+  EXPECT_TRUE(refused(start_with("unset LOCKSTEP_CUDA_MODULE; export CUDA_VISIBLE_DEVICES="),
+                      {"no usable GPU", "--device cpu"}));
+}
+
+TEST_F(Launch, AFailedCollectiveEndsTheJobAndIsNamed) {
+  const Outcome outcome = start_with("[ $RANK = 0 ] || export LOCKSTEP_EMULATED_FAULT=fail");
+  EXPECT_EQ(outcome.code, 1);
+  EXPECT_THAT(outcome.err, HasSubstr("NCCL failed in all-reduce (world): remote process exited"));
+}
+
+TEST_F(Launch, AHungCollectiveEndsTheJobAndIsNamed) {
+  const Outcome outcome = start_with("export LOCKSTEP_EMULATED_FAULT=hang", "--stall-timeout 8");
+  EXPECT_EQ(outcome.code, 1);
+  EXPECT_THAT(outcome.err, HasSubstr("all-reduce (world)"));
+}
+
+}  // namespace
+}  // namespace lockstep::testing
