@@ -6,6 +6,7 @@
 #include <cmath>
 #include <map>
 
+#include "io/text.h"
 #include "kernels/base/error.h"
 #include "kernels/base/random.h"
 
@@ -66,19 +67,14 @@ Mismatches move_matching(Weights& weights, Weights loaded) {
   return mismatches;
 }
 
-std::string some_of(const std::vector<std::string>& names) {
-  constexpr std::size_t kShown = 6;
-  std::string text;
-  for (std::size_t i = 0; i < std::min(names.size(), kShown); ++i)
-    text += (i > 0 ? ", " : "") + names[i];
-  return names.size() > kShown ? fmt::format("{} and {} more", text, names.size() - kShown) : text;
-}
+constexpr std::size_t kNamesShown = 6;
 
 [[noreturn]] void reject_misfit(const Graph& graph, const std::string& file,
                                 const std::vector<std::string>& names) {
   reject(
       "{} does not fit {} for images of {} and {} classes: {}. Check --model, --size and --classes",
-      file, graph.name, graph.input.shape.to_string(), graph.logits().channels(), some_of(names));
+      file, graph.name, graph.input.shape.to_string(), graph.logits().channels(),
+      io::listed(names, kNamesShown));
 }
 
 Weights blank_weights(const Graph& graph) {
@@ -131,9 +127,11 @@ void adopt_weights(Weights& weights, const Graph& graph, Weights loaded, const s
   const auto [left_out, unused] = move_matching(weights, std::move(loaded));
   if (2 * left_out.size() > weights.size()) reject_misfit(graph, file, left_out);
   if (!left_out.empty())
-    log.warning("--load {} left out {}; these start afresh", file, some_of(left_out));
+    log.warning("--load {} left out {}; these start afresh", file,
+                io::listed(left_out, kNamesShown));
   if (!unused.empty())
-    log.warning("--load {}: {} has no use for {}", file, graph.name, some_of(unused));
+    log.warning("--load {}: {} has no use for {}", file, graph.name,
+                io::listed(unused, kNamesShown));
 }
 
 std::string hash_of(const Weights& weights) {

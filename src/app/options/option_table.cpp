@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "io/loader/augmentation.h"
+#include "io/text.h"
 #include "layers/networks/catalog.h"
 
 namespace lockstep {
@@ -21,12 +22,6 @@ constexpr unsigned kAll = kReadsData | kExport;
 ValueKind augmentations() {
   return {"LIST",
           [](const std::string& text) { return io::Augmentation::parse(text).to_string(); }};
-}
-
-std::string network_list() {
-  std::string text;
-  for (const std::string& name : network_names()) text += (text.empty() ? "" : ", ") + name;
-  return text;
 }
 
 // The tables read best with one option to a row.
@@ -73,7 +68,7 @@ OptionGroup data() {
 OptionGroup network() {
   return {"Network", {
     {"model", kHasNetwork, derived, choice(network_names(), "NAME"), "",
-     network_list() + ". Otherwise the loaded file's, or convnet"},
+     io::listed(network_names(), 100) + ". Otherwise the loaded file's, or convnet"},
     {"classes", kHasNetwork, derived, integer(1, 1 << 24), "",
      "Otherwise the data's, the loaded file's, or the network's usual number"},
     {"init", kTrain, recipe, choice({"kaiming", "xavier"}), "kaiming",

@@ -1,47 +1,30 @@
 #include "src/app/options/value_kind.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <array>
-#include <charconv>
 #include <cmath>
 #include <numeric>
 #include <optional>
 
+#include "io/text.h"
 #include "kernels/base/error.h"
 #include "src/runtime/log.h"
 
 namespace lockstep {
 namespace {
 
-std::string lower_case(std::string text) {
-  for (char& letter : text)
-    letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
-  return text;
-}
+using io::lower_case;
 
 std::string joined(const std::vector<std::string>& parts, const char* separator) {
-  std::string text;
-  for (const std::string& part : parts) text += (text.empty() ? "" : separator) + part;
-  return text;
-}
-
-std::vector<std::string> split(const std::string& text, const char* separators) {
-  std::vector<std::string> parts;
-  for (std::size_t at = text.find_first_not_of(separators); at != std::string::npos;) {
-    const std::size_t end = text.find_first_of(separators, at);
-    parts.push_back(text.substr(at, end - at));
-    at = text.find_first_not_of(separators, end);
-  }
-  return parts;
+  return fmt::to_string(fmt::join(parts, separator));
 }
 
 template <class Number>
 std::optional<Number> parse_number(std::string_view text) {
   if (text.starts_with('+')) text.remove_prefix(1);
-  Number number{};
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
-  if (error != std::errc() || end != text.data() + text.size()) return std::nullopt;
-  return number;
+  return io::number_in<Number>(text);
 }
 
 std::optional<bool> parse_toggle(const std::string& text) {
@@ -56,6 +39,15 @@ std::string describe(const Interval& interval) {
       fmt::format("{} {}", interval.open_low ? "above" : "at least", interval.low);
   if (interval.high == Interval().high) return interval.low == Interval().low ? "finite" : low;
   return fmt::format("{} and {} {}", low, interval.open_high ? "below" : "at most", interval.high);
+}
+
+// "0,485, 0,456" could be four whole numbers, but is not.
+bool has_decimal_commas(const std::vector<std::string>& items) {
+  for (std::size_t i = 0; i < items.size(); i += 2) {
+    if (i + 1 == items.size() || items[i] != "0" || !io::number_in<unsigned>(items[i + 1]))
+      return false;
+  }
+  return true;
 }
 
 std::size_t edit_distance(const std::string& a, const std::string& b) {
@@ -124,11 +116,13 @@ ValueKind real(Interval interval) {
 
 ValueKind list(const std::string& placeholder, const ValueKind& item, Index length) {
   return {placeholder, [=](const std::string& text) {
-            std::vector<std::string> items = split(text, ", \t[]()");
-            if (items.empty() || (length > 0 && std::ssize(items) != length)) {
+            std::vector<std::string> items = io::pieces_of(text, ", \t[]()");
+            if (items.empty() || has_decimal_commas(items) ||
+                (length > 0 && std::ssize(items) != length)) {
               reject("expected {}, with a point for decimals", placeholder);
             }
             for (std::string& entry : items) entry = item.normalise(entry);
+            if (has_decimal_commas(items)) items[0] = "0.0";
             return joined(items, ",");
           }};
 }
@@ -164,11 +158,11 @@ ValueKind duration() {
 
 bool is_toggle_word(const std::string& text) { return parse_toggle(text).has_value(); }
 
-std::vector<std::string> split_list(const std::string& text) { return split(text, ","); }
+std::vector<std::string> split_list(const std::string& text) { return io::pieces_of(text, ","); }
 
 double seconds_of(const std::string& duration) {
   // Slurm reads "30" and "30:00" as minutes and PBS otherwise, so shorter forms are not guessed at.
-  std::vector<std::string> fields = split(duration, "-:");
+  std::vector<std::string> fields = io::pieces_of(duration, "-:");
   if (duration.find('-') == std::string::npos) fields.insert(fields.begin(), "0");
   constexpr std::array kUnits{86400.0, 3600.0, 60.0, 1.0};
   double seconds = fields.size() == kUnits.size() ? 0 : NAN;

@@ -37,12 +37,15 @@ class Checkpoints : public Hook {
     if (loop.steps_this_time() > 0) is_saved_ = false;
     const bool is_best =
         std::exchange(just_validated_, false) && loop.validations().best->step == loop.step();
-    const bool is_due =
-        policy_.every_steps > 0 && loop.step() > 0 && loop.step() % policy_.every_steps == 0;
-    if (is_saved_ || !(is_due || is_best || loop.is_ending())) return;
+    is_due_ |= !is_saved_ && policy_.every_steps > 0 && loop.step() > 0 &&
+               loop.step() % policy_.every_steps == 0;
+    if (is_saved_ || !(is_due_ || is_best || loop.is_ending())) return;
     loop.drain();
-    // Weights on their way to divergence must not push out the good ones.
-    if (loss_is_finite_ || loop.is_ending()) save(loop, is_due || loop.is_ending(), is_best);
+    // Weights on their way to divergence must not push out good ones: the save waits for a good
+    // step.
+    const bool as_step = loop.is_ending() || (is_due_ && loss_is_finite_);
+    if (as_step) is_due_ = false;
+    if (as_step || is_best) save(loop, as_step, is_best);
   }
 
   void on_end(Loop& /*loop*/) override {
@@ -103,6 +106,7 @@ class Checkpoints : public Hook {
   StopVote& vote_;
   Log& log_;
   bool is_saved_;
+  bool is_due_ = false;
   bool just_validated_ = false;
   bool loss_is_finite_ = true;
   std::future<double> writing_;  // last, so that it ends before what it reads goes away

@@ -1,0 +1,124 @@
+#include "tests/layers/gradient_check.h"
+
+#include <gtest/gtest.h>
+
+#include <cmath>
+
+#include "kernels/base/image_view.h"
+#include "kernels/base/random.h"
+#include "kernels/cpu/cpu_device.h"
+#include "layers/passes/fuse_epilogues.h"
+#include "src/plan/training_step.h"
+#include "src/runtime/arenas.h"
+#include "src/runtime/executor.h"
+
+namespace lockstep::testing {
+namespace {
+
+constexpr Index kBatch = 4;
+constexpr Index kClasses = 3;
+const Shape kImage{6, 5, 3};
+
+// A training step on one fixed batch, at a learning rate of zero.
+class Probe {
+ public:
+  Probe(Device& device, const Graph& graph)
+      : device_(device),
+        // Two micro-batches in one group, and a padded stem: the longest way through each layer.
+        step_(graph, {},
+              {.format = {.pixel_alignment = 16},
+               .batch = {.batch = kBatch, .micro_batch = 2, .sync_bn = true}}) {
+    share_pool(device, {&step_.program});
+    upload_model(device, step_.model, initial_weights(graph, Init::kaiming, 1),
+                 {1.0 / 64, {2}, {1}});
+    for (const Tensor& tensor : {step_.input.whole, step_.optimizer.sums,
+                                 step_.optimizer.first_slot, step_.optimizer.state}) {
+      allocate_zeros(device, tensor);
+    }
+    const UpdateState state;
+    device.write(step_.optimizer.state, &state);
+    write_batch();
+    executor_.emplace(device, step_.program);
+  }
+
+  const TrainingStep& step() const { return step_; }
+
+  HostArena sums_at(const HostArena& weights) {
+    device_.write(step_.model.weights, weights.data());
+    executor_->run();
+    return download(device_, step_.optimizer.sums);
+  }
+
+ private:
+  void write_batch() {
+    std::vector<std::uint8_t> pixels(kBatch * kImage.elements());
+    for (std::size_t i = 0; i < pixels.size(); ++i) pixels[i] = Random(7).at(i).below(256);
+    device_.write(step_.input.pixels, pixels.data());
+    for (Index i = 0; i < kBatch; ++i) {
+      const ImageView view{.offset = i * kImage.elements(),
+                           .image_height = 6,
+                           .image_width = 5,
+                           .height = 6,
+                           .width = 5};
+      const auto label = static_cast<std::int32_t>(i % kClasses);
+      device_.write(step_.input.views.slice(i, 1), &view);
+      device_.write(step_.input.labels.slice(i, 1), &label);
+      device_.write(step_.input.sample_keys.slice(i, 1), &i);
+    }
+  }
+
+  Device& device_;
+  TrainingStep step_;
+  std::optional<Executor> executor_;
+};
+
+// Returns the loss.
+double check_graph(Device& device, const Graph& graph) {
+  Probe probe(device, graph);
+  HostArena weights = download(device, probe.step().model.weights);
+  // Away from gamma = 1 and beta = 0, which hide mistakes.
+  for (std::size_t i = 0; i < weights.size(); ++i) weights[i] += 0.2F * Random(3).at(i).normal();
+  const HostArena gradient = probe.sums_at(weights);
+
+  for (std::size_t id = 0; id < graph.parameters.size(); ++id) {
+    const Range place = probe.step().model.layout.parameters[id];
+    double error = 0;
+    double size = 0;
+    for (Index i = place.first; i < place.end(); i += 1 + place.count / 16) {
+      const auto loss_at = [&](float shift) {
+        HostArena shifted = weights;
+        shifted[i] += shift;
+        return static_cast<double>(probe.sums_at(shifted)[ArenaLayout::kTotals.first]) / kBatch;
+      };
+      // A ReLU or a maximum may have a corner within a step, but hardly on both sides and so near.
+      double nearest = INFINITY;
+      for (const auto& [left, right] :
+           {std::pair{-1e-2F, 1e-2F}, {-1e-3F, 1e-3F}, {-1e-3F, 0}, {0, 1e-3F}}) {
+        nearest = std::min(
+            nearest, std::abs((loss_at(right) - loss_at(left)) / (right - left) - gradient[i]));
+      }
+      error += nearest * nearest;
+      size += gradient[i] * gradient[i];
+    }
+    EXPECT_GT(size, 0) << graph.parameters[id].name;
+    EXPECT_LT(std::sqrt(error / size), 1e-2) << graph.parameters[id].name;
+  }
+  return gradient[ArenaLayout::kTotals.first];
+}
+
+}  // namespace
+
+void check_gradients(const Body& body) {
+  const mpi::Cluster cluster;
+  const std::unique_ptr<Device> device = cpu::make_device({.threads = 1}, cluster);
+  Graph graph{.name = "probe", .input = {0, kImage}};
+  const Net net(graph);
+  const Value x = net.conv("first", graph.input, {.filters = 4, .window = 3, .padding = 1});
+  net.dense("last", body(net, x), {.outputs = kClasses});
+
+  const double plain_loss = check_graph(*device, graph);
+  fuse_epilogues(graph);
+  EXPECT_NEAR(check_graph(*device, graph), plain_loss, 1e-5 * plain_loss);
+}
+
+}  // namespace lockstep::testing

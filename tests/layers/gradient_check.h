@@ -1,0 +1,16 @@
+#pragma once
+
+#include <functional>
+
+#include "layers/graph/net.h"
+
+namespace lockstep::testing {
+
+using Body = std::function<Value(const Net&, const Value&)>;
+
+// Puts `body` between a convolution, which gives it 6x5x4 values, and a dense layer. Then compares
+// the gradient of every parameter with the slope of the loss, with and without fusion. The first
+// convolution's gradient stands for the gradient of the body's input.
+void check_gradients(const Body& body);
+
+}  // namespace lockstep::testing

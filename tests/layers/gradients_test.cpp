@@ -1,0 +1,95 @@
+#include <gtest/gtest.h>
+
+#include "tests/layers/gradient_check.h"
+
+namespace lockstep::testing {
+namespace {
+
+void check_conv(const ConvOptions& options) {
+  check_gradients([&](const Net& net, const Value& x) { return net.conv("conv", x, options); });
+}
+
+TEST(Gradients, ConvWithBias) {
+  check_conv({.filters = 5, .window = 3, .padding = 1, .bias = true});
+}
+TEST(Gradients, StridedConv) { check_conv({.filters = 3, .window = 3, .stride = 2}); }
+TEST(Gradients, RectangularConv) {
+  check_conv({.filters = 3, .window = {1, 5}, .padding = {0, 2}});
+}
+TEST(Gradients, DepthwiseConv) {
+  check_conv({.filters = 4, .window = 3, .padding = 1, .groups = 4});
+}
+
+TEST(Gradients, DenseReadingOneValueTwice) {
+  check_gradients([](const Net& net, const Value& x) {
+    const Value a = net.dense("a", x, {.outputs = 6});
+    return net.add(a, net.dense("b", x, {.outputs = 6, .bias = false}));
+  });
+}
+
+TEST(Gradients, BatchNorm) {
+  check_gradients([](const Net& net, const Value& x) { return net.batch_norm("bn", x); });
+}
+
+TEST(Gradients, BatchNormOfVectors) {
+  check_gradients([](const Net& net, const Value& x) {
+    return net.batch_norm("bn", net.dense("fc", x, {.outputs = 5, .bias = false}));
+  });
+}
+
+TEST(Gradients, Relu) {
+  check_gradients([](const Net& net, const Value& x) { return net.relu(x); });
+}
+
+TEST(Gradients, AddOfAValueToItself) {
+  check_gradients([](const Net& net, const Value& x) { return net.relu(net.add(x, x)); });
+}
+
+TEST(Gradients, ResidualBlock) {
+  check_gradients([](const Net& net, const Value& x) {
+    const Value y = net.conv("conv", net.relu(x), {.filters = 4, .window = 3, .padding = 1});
+    return net.relu(net.add(net.batch_norm("bn", y), x));
+  });
+}
+
+TEST(Gradients, BatchNormWithTwoReaders) {
+  check_gradients([](const Net& net, const Value& x) {
+    const Value y = net.batch_norm("bn", x);
+    return net.add(net.relu(y), y);
+  });
+}
+
+TEST(Gradients, MaxPool) {
+  check_gradients([](const Net& net, const Value& x) {
+    return net.max_pool(x, {.window = 3, .stride = 2, .padding = 1});
+  });
+}
+
+TEST(Gradients, PaddedAveragePool) {
+  check_gradients([](const Net& net, const Value& x) {
+    return net.average_pool(x, {.window = 3, .stride = 1, .padding = 1});
+  });
+}
+
+TEST(Gradients, GlobalAveragePool) {
+  check_gradients([](const Net& net, const Value& x) { return net.global_average_pool(x); });
+}
+
+TEST(Gradients, Concatenate) {
+  check_gradients([](const Net& net, const Value& x) {
+    const PoolOptions same_size{.window = 3, .stride = 1, .padding = 1};
+    return net.concatenate({net.max_pool(x, same_size), net.average_pool(x, same_size),
+                            net.conv("conv", x, {.filters = 3}), x});
+  });
+}
+
+TEST(Gradients, PadChannels) {
+  check_gradients([](const Net& net, const Value& x) { return net.pad_channels(x, 3); });
+}
+
+TEST(Gradients, Dropout) {
+  check_gradients([](const Net& net, const Value& x) { return net.add(net.dropout(x, 0.4F), x); });
+}
+
+}  // namespace
+}  // namespace lockstep::testing

@@ -1,0 +1,72 @@
+#include <gmock/gmock.h>
+
+#include <map>
+#include <set>
+
+#include "layers/networks/catalog.h"
+#include "tests/support/rejection.h"
+
+namespace lockstep::testing {
+namespace {
+
+using ::testing::HasSubstr;
+
+std::map<std::string, int> kinds_in(const NetworkSpec& spec) {
+  std::map<std::string, int> counts;
+  for (const Node& node : build_network(spec).nodes) ++counts[describe(node)];
+  return counts;
+}
+
+TEST(Networks, HavePyTorchsParameterCounts) {
+  const std::map<std::string, Index> expected{
+      {"convnet", 144'954},      {"mnist-cnn", 1'199'882},       {"resnet20", 269'722},
+      {"resnet32", 464'154},     {"resnet44", 658'586},          {"resnet56", 853'018},
+      {"resnet110", 1'727'962},  {"resnet18-cifar", 11'173'962}, {"resnet18", 11'689'512},
+      {"resnet34", 21'797'672},  {"resnet50", 25'557'032},       {"resnet101", 44'549'160},
+      {"resnet152", 60'192'808}, {"inception-v4", 42'679'816},   {"xception", 22'855'952}};
+  std::map<std::string, Index> found;
+  for (const std::string& name : network_names())
+    found[name] = build_network(usual_spec(name)).parameter_count();
+  EXPECT_EQ(found, expected);
+  EXPECT_EQ(build_network({"resnet18-cifar", {32, 32, 3}, 100}).parameter_count(), 11'220'132);
+}
+
+TEST(Networks, NameEachParameterOnceAndTakeAnyInput) {
+  for (const std::string& name : network_names()) {
+    const Graph graph = build_network({name, {97, 80, 2}, 7});
+    std::set<std::string> names;
+    for (const Parameter& parameter : graph.parameters) names.insert(parameter.name);
+    EXPECT_EQ(names.size(), graph.parameters.size()) << name;
+    EXPECT_EQ(graph.logits().shape, Shape{7}) << name;
+  }
+}
+
+TEST(Networks, RefuseImagesThatAreTooSmall) {
+  EXPECT_THAT(rejection([] {
+                build_network({"inception-v4", {74, 74, 3}, 10});
+              }),
+              HasSubstr("74x74 are too small"));
+  EXPECT_EQ(rejection([] { build_network({"inception-v4", {75, 75, 3}, 10}); }), "");
+  EXPECT_THAT(rejection([] { build_network({"convnet", {7, 28, 1}, 10}); }), HasSubstr("--size"));
+}
+
+TEST(Networks, FuseEveryAddAndReluOfAResNet) {
+  auto kinds = kinds_in(usual_spec("resnet50"));
+  EXPECT_EQ(kinds["batch-norm + add + relu"], 16);
+  EXPECT_EQ(kinds["batch-norm + relu"], 33);
+  EXPECT_EQ(kinds["batch-norm"], 4);
+  EXPECT_EQ(kinds["add"] + kinds["relu"] + kinds["add + relu"], 0);
+}
+
+TEST(Networks, TakeAnotherDropoutRate) {
+  NetworkSpec spec = usual_spec("mnist-cnn");
+  EXPECT_EQ(kinds_in(spec)["dropout 0.25"], 1);
+  spec.dropout = 0.1F;
+  EXPECT_EQ(kinds_in(spec)["dropout 0.1"], 2);
+  spec.dropout = 0;
+  EXPECT_FALSE(build_network(spec).has_dropout);
+  EXPECT_EQ(kinds_in({"inception-v4", {75, 75, 3}, 10, 0.2F})["dropout 0.2"], 1);
+}
+
+}  // namespace
+}  // namespace lockstep::testing
