@@ -1,20 +1,25 @@
 find_package(nlohmann_json 3 REQUIRED)
 
-add_library(test_harness STATIC harness.cpp json.cpp process.cpp)
+add_library(test_harness STATIC harness.cpp json.cpp process.cpp shards.cpp)
 target_link_libraries(test_harness PUBLIC test_support lockstep_io PRIVATE nlohmann_json::nlohmann_json)
 target_compile_options(test_harness PRIVATE -O0)
+# mpirun would wait two seconds after each exit code other than 0.
 list(JOIN LOCKSTEP_MPIRUN " " mpirun)
 target_compile_definitions(test_harness PRIVATE
-  LOCKSTEP_MPIRUN="${mpirun}"
+  LOCKSTEP_MPIRUN="${mpirun} --mca odls_base_sigkill_timeout 0"
   LOCKSTEP_SOURCE_DIR="${PROJECT_SOURCE_DIR}"
   LOCKSTEP_TRAINER="${PROJECT_BINARY_DIR}/trainer")
 
 lockstep_test_program(trainer_test
-  SOURCES pytorch_test.cpp
+  SOURCES commands_test.cpp interruption_test.cpp pytorch_test.cpp resume_test.cpp
+          same_bits_test.cpp training_test.cpp
   LIBRARIES test_harness GTest::gtest_main)
 add_dependencies(trainer_test trainer)
 
 if(LOCKSTEP_CPU)
   include(GoogleTest)
   gtest_discover_tests(trainer_test TEST_PREFIX trainer. DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 900)
+  add_test(NAME trainer.kills COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/kill_soak.sh 6 1 $<TARGET_FILE:trainer>)
+  add_test(NAME trainer.two_nodes COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/two_nodes.sh $<TARGET_FILE:trainer>)
+  set_tests_properties(trainer.two_nodes PROPERTIES SKIP_RETURN_CODE 77)
 endif()

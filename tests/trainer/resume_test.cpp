@@ -1,0 +1,144 @@
+#include <csignal>
+
+#include "tests/trainer/harness.h"
+#include "tests/trainer/shards.h"
+
+namespace lockstep::testing {
+namespace {
+
+namespace fs = std::filesystem;
+
+class Resume : public ::testing::Test {
+ protected:
+  ScratchFolder folder;
+  std::string data = small_data(folder.path());
+  // Four steps an epoch: the warm-up ends at step 6, and the rate falls at step 8.
+  std::string recipe = data +
+                       " --batch 24 --epochs 3 --augment crop:1,flip --warmup-epochs 1.5 "
+                       "--schedule multistep --milestones 2 ";
+  TrainingRun run;
+
+  void expect_undisturbed(const std::string& options = "") const {
+    const TrainingRun undisturbed;
+    EXPECT_EQ(run.hash(), undisturbed.finish(recipe + options).hash());
+    for (const char* key : {"step", "loss", "lr"})
+      EXPECT_EQ(run.column(key), undisturbed.column(key)) << key;
+    EXPECT_EQ(run.rows("val").size(), 3U);
+  }
+};
+
+TEST_F(Resume, AfterEveryStepChangesNothing) {
+  for (int step = 1; step < 12; ++step) {
+    run.pause(recipe + "--stop-after-steps 1");
+    EXPECT_EQ(run.summary().text("status"), "paused");
+    EXPECT_EQ(run.summary().number("steps"), step);
+  }
+  EXPECT_EQ(run.finish(recipe + "--stop-after-steps 1").summary().text("status"), "finished");
+  expect_undisturbed();
+}
+
+TEST_F(Resume, OnOtherRanksInTheFastModeAgreesToRounding) {
+  const std::string options = recipe + "--model mnist-cnn --optimizer adam --epsilon 1e-3";
+  run.pause(options + " --stop-after-steps 5", 2).finish(options + " --micro-batch 5", 3);
+  EXPECT_LT(relative_distance(run.weights(), TrainingRun().finish(options).weights()), 1e-4);
+}
+
+TEST_F(Resume, RefusesAnyChangeByName) {
+  run.pause(recipe + "--stop-after-steps 5");
+  const std::string config = read_text(run.path() / "config.ini");
+  for (const std::string change :
+       {"--lr 0.2", "--batch 12", "--model mnist-cnn", "--seed 4", "--augment flip",
+        "--nesterov on", "--mean 0.1", "--size 16", "--classes 7", "--precision bf16", "--epochs 4",
+        "--epochs 2", "--optimizer adam"}) {
+    EXPECT_TRUE(refused(run.start(recipe + change), {change}));
+  }
+  EXPECT_TRUE(refused(run.start(recipe + small_data(folder / "other", {.seed = 1}), 2),
+                      {"training data", "--data"}));
+  EXPECT_EQ(read_text(run.path() / "config.ini"), config);
+
+  fs::rename(folder / "shards", folder / "moved");
+  run.finish(recipe + "--log-every 1 --keep 1 --data " + (folder / "moved").string());
+  fs::rename(folder / "moved", folder / "shards");
+  expect_undisturbed();
+}
+
+TEST_F(Resume, AFinishedRunStaysAsItIsOrGrows) {
+  const std::string summary = read_text(run.finish(recipe + "--epochs 2").path() / "summary.json");
+  EXPECT_THAT(run.start(recipe + "--epochs 2").out, HasSubstr("has finished"));
+  EXPECT_EQ(read_text(run.path() / "summary.json"), summary);
+  run.finish(recipe);
+  expect_undisturbed();
+}
+
+TEST_F(Resume, FromANamedCheckpointTakesItsRecipe) {
+  const TrainingRun first;
+  first.finish(recipe);
+  const std::string from = "--resume " + first.checkpoints().front().string();
+  run.pause(from + " --stop-after-steps 3").finish(from);  // as a requeued job repeats it
+  EXPECT_EQ(run.hash(), first.hash());
+  EXPECT_EQ(run.column("step"), (std::vector<double>{5, 6, 7, 8, 9, 10, 11, 12}));
+  EXPECT_TRUE(refused(TrainingRun().start(from + " --lr 1"), {"--lr 1"}));
+  EXPECT_TRUE(refused(TrainingRun().start("--resume nowhere.h5"), {"nowhere.h5"}));
+}
+
+TEST_F(Resume, PassesOverATruncatedAndAFlippedCheckpoint) {
+  run.pause(recipe + "--checkpoint-every 3 --stop-after-steps 9");
+  const std::vector<fs::path> files = run.checkpoints();
+  ASSERT_EQ(files.size(), 3U);
+  fs::resize_file(files[2], fs::file_size(files[2]) / 2);
+  std::string bytes = read_text(files[1]);
+  bytes[bytes.size() / 2] ^= 4;
+  write_text(files[1], bytes);
+
+  const Outcome outcome = run.start(recipe);
+  EXPECT_EQ(outcome.code, 0) << outcome;
+  EXPECT_THAT(outcome.err, AllOf(HasSubstr("step-00000009.h5"), HasSubstr("step-00000006.h5")));
+  EXPECT_THAT(outcome.out, HasSubstr("resuming at step 3"));
+  expect_undisturbed();
+}
+
+TEST_F(Resume, NeverStartsOverInSilence) {
+  run.pause(recipe + "--stop-after-steps 2");
+  fs::resize_file(run.checkpoints().back(), 0);
+  EXPECT_TRUE(refused(run.start(recipe), {"damaged"}));
+}
+
+TEST_F(Resume, AfterASaveThatFoundNoRoom) {
+  run.pause(recipe + "--stop-after-steps 5");
+  const std::vector<fs::path> before = run.checkpoints();
+  // Files of over 100 KiB cannot be written. PMIx is told to make none.
+  Process job("ulimit -f 100; PMIX_MCA_gds=hash " + run.command(recipe + "--checkpoint-every 1"));
+  const Outcome outcome = job.wait();
+  EXPECT_EQ(outcome.code, 1) << outcome;
+  EXPECT_THAT(outcome.err, HasSubstr("checkpoints/"));
+  EXPECT_EQ(run.checkpoints(), before);
+  run.finish(recipe);
+  expect_undisturbed();
+}
+
+TEST_F(Resume, KeepsTheNewestAndTheBest) {
+  run.finish(recipe + "--checkpoint-every 5 --keep 2");
+  EXPECT_THAT(run.checkpoints(),
+              ::testing::ElementsAre(run.path() / "checkpoints/step-00000010.h5",
+                                     run.path() / "checkpoints/step-00000012.h5"));
+  const std::vector<Json> rows = run.rows("val");
+  const Json& best =
+      *std::ranges::max_element(rows, {}, [](const Json& row) { return row.number("correct"); });
+  const std::string file = run.path() / "checkpoints/best.h5";
+  EXPECT_EQ(trainer_json("inspect " + file).number("step"), best.number("step"));
+  EXPECT_EQ(trainer_json(fmt::format("eval --load {} {}", file, data)).number("correct"),
+            best.number("correct"));
+}
+
+TEST_F(Resume, OneJobAtATimeAndAKilledOneDoesNotBlockTheNext) {
+  const std::string endless = recipe + "--epochs 1000000 ";
+  Process first(run.command(endless));
+  ASSERT_TRUE(first.wait_until([&] { return !run.checkpoints().empty(); }));
+  EXPECT_TRUE(refused(run.start(endless, 2), {run.path()}));
+  first.kill_all();
+  EXPECT_EQ(first.wait().code, 128 + SIGKILL);
+  run.pause(endless + "--stop-after-steps 1");
+}
+
+}  // namespace
+}  // namespace lockstep::testing
