@@ -84,8 +84,9 @@ DataSet open_source(const fs::path& path, const DataOptions& options) try {
     split = renamed(split, "val");
     data.notes.emplace_back("the test set serves as the split 'val'");
   }
-  std::ranges::stable_sort(data.splits, {}, [](const SplitPtr& split) {
-    return split->info().name == "train" ? 0 : split->info().name == "val" ? 1 : 2;
+  std::ranges::sort(data.splits, {}, [](const SplitPtr& split) {
+    const std::string& name = split->info().name;
+    return std::pair(name == "train" ? 0 : name == "val" ? 1 : 2, name);
   });
   return data;
 } catch (const fs::filesystem_error& error) {

@@ -32,6 +32,8 @@ constexpr auto kPoll = 50ms;
 struct Owner {
   std::string host;
   pid_t process = 0;
+
+  bool operator==(const Owner&) const = default;
 };
 
 Owner this_process() {
@@ -82,6 +84,15 @@ bool is_taken(const File& file, const fs::path& path) {
   return is_being_touched(path);
 }
 
+// Of jobs that start together where there are no locks, the last to sign keeps the folder.
+bool sign(const File& file) {
+  const Owner me = this_process();
+  file.write_at(0, bytes_of(fmt::format("{} {}\n", me.host, me.process)));
+  file.sync();
+  if (flock(file.descriptor(), LOCK_EX | LOCK_NB) != 0) std::this_thread::sleep_for(4 * kPoll);
+  return owner_of(file) == me;
+}
+
 bool is_still_at(const File& file, const fs::path& path) {
   struct stat held {};
   struct stat named {};
@@ -92,7 +103,7 @@ bool is_still_at(const File& file, const fs::path& path) {
 File take(const fs::path& path) {
   while (true) {
     File file = File::for_writing(path);
-    if (is_taken(file, path)) {
+    if (is_taken(file, path) || !sign(file)) {
       const Owner owner = owner_of(file);
       reject("{} is in use by another job (process {} on {}); let it end, or give another --out",
              path.parent_path().string(), owner.process, owner.host);
@@ -116,10 +127,6 @@ FolderClaim::FolderClaim(const fs::path& folder) {
   fs::create_directories(folder, error);
   if (error) reject("cannot create the folder {}: {}", folder.string(), error.message());
   state_ = std::make_unique<State>(folder / kFileName);
-
-  const Owner me = this_process();
-  state_->file.write_at(0, bytes_of(fmt::format("{} {}\n", me.host, me.process)));
-  state_->file.sync();
   state_->toucher = std::jthread([&file = state_->file](const std::stop_token& stop) {
     std::mutex mutex;
     std::unique_lock lock(mutex);

@@ -37,7 +37,10 @@ std::string body_of(const std::filesystem::path& path, const CheckpointFile& con
   h5::Writer writer(path, h5::Writer::Place::memory);
   writer.attribute("/", "format_version", Index{kFormatVersion});
   writer.group("metadata");
-  for (const auto& [key, value] : contents.metadata) writer.attribute("metadata", key, value);
+  for (const auto& [key, value] : contents.metadata) {
+    if (value.find('\0') != std::string::npos) fail("a checkpoint's {} is not text", key);
+    writer.attribute("metadata", key, value);
+  }
   std::vector<std::string> groups;
   for (const auto& [group, tensors] : contents.groups) {
     groups.push_back(group);

@@ -149,7 +149,7 @@ Safetensors read_safetensors(const std::filesystem::path& path) {
   }
 
   // The format allows no gaps and no overlaps, which also bounds the memory by the file's size.
-  std::ranges::stable_sort(entries, {}, [](const Entry& e) { return std::pair(e.begin, e.end); });
+  std::ranges::sort(entries, {}, [](const Entry& e) { return std::tie(e.begin, e.end, e.name); });
   Index end = 0;
   for (const Entry& entry : entries) {
     if (entry.begin != end) malformed(name, entry.name + " overlaps a tensor or follows a gap");

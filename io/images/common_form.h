@@ -12,7 +12,7 @@ namespace lockstep::io {
 template <class HeaderOf>
 void find_common_form(SplitInfo& info, HeaderOf header_of) {
   info.encoded = true;
-  for (Index sample = 0; sample < info.size && !(info.varying() && info.channels == 3); ++sample) {
+  for (Index sample = 0; sample < info.size && (!info.varying() || info.channels != 3); ++sample) {
     try {
       const ImageHeader header = header_of(sample);
       if (info.channels == 0) {

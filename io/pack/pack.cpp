@@ -19,10 +19,15 @@ namespace lockstep::io {
 namespace fs = std::filesystem;
 namespace {
 
-// A shard's worth. The count of shards stays low enough for a rank to keep them all open.
-constexpr Index kUsualShardBytes = Index{64} << 20;
-constexpr Index kUsualShardFiles = 2048;
-constexpr Index kMostUsualShards = 400;
+// Few enough for a rank to keep them all open. Decoding is slow, so even a small set of image files
+// gets enough shards for ranks to share.
+Index usual_shards(const SplitInfo& info) {
+  const Index shards =
+      info.encoded
+          ? std::max(std::min<Index>(ceil_div(info.size, 64), 16), ceil_div(info.size, 2048))
+          : ceil_div(info.size, (Index{64} << 20) / info.image_bytes() + 1);
+  return std::min<Index>(shards, 400);
+}
 
 struct Job {
   std::size_t split;
@@ -45,9 +50,8 @@ std::vector<Job> plan(const DataSet& data, Index shard_samples) {
   std::vector<Job> jobs;
   for (std::size_t split = 0; split < data.splits.size(); ++split) {
     const SplitInfo& info = data.splits[split]->info();
-    const Index usual = info.encoded ? kUsualShardFiles : kUsualShardBytes / info.image_bytes() + 1;
-    const Index shards = shard_samples > 0 ? ceil_div(info.size, shard_samples)
-                                           : std::min(ceil_div(info.size, usual), kMostUsualShards);
+    const Index shards =
+        shard_samples > 0 ? ceil_div(info.size, shard_samples) : usual_shards(info);
     for (Index shard = 0; shard < shards; ++shard) {
       const Index first = shard * shard_samples;
       jobs.push_back({split, fmt::format("{}-{:05}.h5", info.name, shard),

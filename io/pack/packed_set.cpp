@@ -19,7 +19,7 @@ namespace fs = std::filesystem;
 namespace {
 
 // A set this small is opened whole at once, so that damage shows before training starts.
-constexpr std::size_t kFewShards = 16;
+constexpr std::size_t kFewShards = 32;
 
 // HDF5 is asked once for a shard's tables and for where its images lie; they are then read without
 // it, and so without its lock.

@@ -171,24 +171,31 @@ class FolderScan {
   Index ignored_count_ = 0;
 };
 
-// The folders that stand for splits. A class may be called "train" too, as in Pascal VOC: it holds
-// images and no folders, and lies beside classes that are not named as splits.
+// The folders that stand for splits. Classes have such names too ("train" in Pascal VOC, "test
+// tube" in ImageNet), but they hold images themselves, or lie among many other classes.
 std::map<std::string, fs::path> split_folders(const Listing& listing) {
+  constexpr std::size_t kMostOtherFolders = 8;
+  const auto split_of = [](const fs::path& folder) {
+    return split_named_in(folder.filename().string());
+  };
+  const auto holds_classes = [](const fs::path& folder) {
+    const Listing inner = list_folder(folder);
+    return !inner.folders.empty() &&
+           std::ranges::count_if(inner.files, is_image) < std::ssize(inner.folders);
+  };
+  Paths named = listing.folders;
+  std::erase_if(named, [&](const fs::path& folder) { return split_of(folder).empty(); });
+  const std::size_t others = listing.folders.size() - named.size();
+  if (others > kMostOtherFolders || (others > 0 && std::ranges::none_of(named, holds_classes))) {
+    return {};
+  }
   std::map<std::string, fs::path> splits;
-  bool has_classes = false;
-  std::size_t named = 0;
-  for (const fs::path& folder : listing.folders) {
-    const std::string split = split_named_in(folder.filename().string());
-    if (split.empty()) continue;
-    ++named;
-    has_classes |= !list_folder(folder).folders.empty();
-    const auto [first, is_new] = splits.emplace(split, folder);
-    if (!is_new && has_classes) {
+  for (const fs::path& folder : named) {
+    if (const auto [first, is_new] = splits.emplace(split_of(folder), folder); !is_new) {
       reject("both {} and {} look like the split '{}'; name one of them, and give --val another",
-             first->second.string(), folder.string(), split);
+             first->second.string(), folder.string(), first->first);
     }
   }
-  if (!has_classes && named < listing.folders.size()) splits.clear();
   return splits;
 }
 

@@ -120,8 +120,8 @@ class Chooser {
     std::vector<Hdf5Choice> choices;
     std::string without_labels;
     for (auto& [split, candidates] : by_split) {
-      prefer(candidates, [&](auto& d) { return d.rank() != 2; });
       prefer(candidates, [&](auto& d) { return !label_candidates(d).empty(); });
+      prefer(candidates, [&](auto& d) { return d.rank() != 2; });
       const bool has_labels = !label_candidates(candidates[0]).empty();
       // Such as a mean image beside the splits, or a contest's test set.
       if (!has_labels && (!options_.labels_optional || (split.empty() && by_split.size() > 1))) {
@@ -138,6 +138,11 @@ class Chooser {
       choices.push_back(std::move(choice));
     }
     if (choices.empty()) refuse_labels(without_labels);
+    if (choices.size() == 1 && choices[0].split.empty() && marks_splits_by_row()) {
+      add_note(notes_,
+               "the file seems to assign its rows to splits, but splits are told only by "
+               "name, so all rows count as one split");
+    }
     return choices;
   }
 
@@ -187,6 +192,14 @@ class Chooser {
       if (is_named || mentions(d, kLabelWords)) return true;
       return d.is_numeric() && !mentions(d, kOtherWords) && !mentions(d, kImageWords);
     });
+  }
+
+  // Such as Fuel's attribute `split`, or a dataset `is_train` or `test_indices`.
+  bool marks_splits_by_row() const {
+    return std::ranges::count(file_.attribute_names("/"), "split") > 0 ||
+           std::ranges::any_of(all_, [](const Dataset& d) {
+             return mentions(d, "split splits fold") || !split_named_in(d.name).empty();
+           });
   }
 
   bool has_labels_of_other_length(const std::string& split) const {

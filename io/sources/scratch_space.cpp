@@ -37,9 +37,11 @@ std::shared_ptr<ScratchSpace::Shared> ScratchSpace::shared() {
 ScratchSpace::ScratchSpace(Index bytes)
     : shared_(shared()), start_(shared_->used.fetch_add(bytes)) {}
 
-bool ScratchSpace::can_spare(Index bytes) {
+bool ScratchSpace::can_spare(Index bytes) try {
   const std::shared_ptr<Shared> held = shared();
   return held->used + bytes <= held->budget;
+} catch (const Error&) {  // as in a read-only container
+  return false;
 }
 
 void ScratchSpace::write_at(Index offset, std::span<const std::byte> bytes) const {

@@ -62,8 +62,10 @@ io::Image picture_of(const io::Split& split, Index sample) {
 io::Image contact_sheet(const io::SplitPtr& split, const io::LoaderOptions& options) {
   constexpr Index kColumns = 8;
   constexpr Index kGap = 2;
+  constexpr Index kMostPixels = Index{1} << 25;
   const io::SplitInfo& info = split->info();
-  const Index count = std::min(info.size, kColumns * kColumns);
+  const Index most = ceil_div(kMostPixels, options.height * options.width);
+  const Index count = std::min({info.size, kColumns * kColumns, most});
   io::Image sheet(ceil_div(count, kColumns) * (options.height + kGap) - kGap,
                   std::min(count, kColumns) * (options.width + kGap) - kGap,
                   info.channels >= 3 ? 3 : 1);

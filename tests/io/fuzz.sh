@@ -45,5 +45,5 @@ for target; do
   [[ $target != image ]] || base64 -d <<<"$png" >corpus/png
   echo "== $target"
   LOCKSTEP_FUZZ_TARGET=$target "$build/tests/io/io_fuzzer" corpus -max_total_time="$seconds" \
-    -max_len=4096 -timeout=10 -rss_limit_mb=2048 -verbosity=0 -print_final_stats=1
+    -max_len=4096 -timeout=10 -rss_limit_mb=2048 -verbosity=0 -print_funcs=0 -print_final_stats=1
 done

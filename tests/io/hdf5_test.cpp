@@ -212,6 +212,19 @@ TEST_F(Hdf5Data, SplitsAreToldByName) {
                    {"'extra'", "train, val", "--split"}));
 }
 
+TEST_F(Hdf5Data, OtherDatasetsDoNotMislead) {
+  Hdf5File(file)
+      .array("data", {2, 25}, Values(50, 1))
+      .array("mean", {1, 5, 5}, {})
+      .array("id", {2}, {7, 8})
+      .texts("file_names", {"a.png", "b.png"})
+      .array("is_train", {2}, {1, 1})
+      .array("digit", {2}, {1, 0});
+  EXPECT_EQ(pixels_of(*only(), 0), Values(25, 1));
+  EXPECT_EQ(labels_of(*only()), (Values{1, 0}));
+  EXPECT_TRUE(says(notes_of(open_data_set(file)), {"'digit'", "all rows count as one split"}));
+}
+
 TEST_F(Hdf5Data, DoubtIsRefusedWithWhatWasFoundAndTheOptionThatSettlesIt) {
   Hdf5File(file)
       .array("left", {2, 5, 5}, Values(50, 1))

@@ -204,6 +204,14 @@ TEST_F(ClassFolders, HiddenAndStrayFilesChangeNoLabel) {
   EXPECT_TRUE(says(notes_of(data), {"ignored", "Thumbs.db"}));
 }
 
+TEST_F(ClassFolders, ClassesMayBeNamedLikeSplits) {
+  for (const char* name :
+       {"bullet train/1.png", "bullet train/more/1.png", "test tube/1.png", "yak/1.png"}) {
+    add(name);
+  }
+  EXPECT_EQ(labels_of(*open().splits.at(0)), (Values{0, 0, 1, 2}));
+}
+
 TEST_F(ClassFolders, AMissingFolderShiftsNoClass) {
   for (const char* name : {"train/ant", "train/bee", "train/cow", "Test/ant", "Test/cow"}) {
     add(fmt::format("set/{}/1.png", name));

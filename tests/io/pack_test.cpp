@@ -256,7 +256,7 @@ TEST_F(Pack, AKilledPackNeverLooksWholeAndDoesNotBlockTheNext) {
 }
 
 TEST_F(Pack, OpeningALargeSetOpensNoShard) {
-  write_idx();
+  write_idx(40);
   pack({.shard_samples = 1});
   write_file(out / "train-00020.h5", "ruined");
   const io::SplitPtr split = open_data_set(out).splits[0];
