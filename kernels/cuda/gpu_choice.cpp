@@ -65,7 +65,7 @@ struct Assignment {
 Assignment assign(const std::vector<Uuids>& visible) {
   std::vector<int> order(visible.size());
   std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, {}, [&](int rank) { return visible[rank].size(); });
+  std::ranges::sort(order, {}, [&](int rank) { return std::pair(visible[rank].size(), rank); });
   Assignment assignment{.ordinals = std::vector<int>(visible.size())};
   for (const int rank : order) {
     const auto taken = std::ranges::min_element(

@@ -8,7 +8,7 @@
 namespace lockstep::cuda {
 namespace {
 
-constexpr int kEnginesToTime = 8;
+constexpr int kEnginesToTime = 10;
 constexpr int kTimedRuns = 3;
 constexpr float kNever = std::numeric_limits<float>::infinity();
 // Makes a small, ordinary number in all three types. Tensor cores run faster on zeros.

@@ -140,8 +140,9 @@ class NcclNetwork : public Network {
   // A failed collective spins on the GPU until it is aborted. Aborting can hang too, so it gets a
   // thread and a deadline.
   void abort() {
-    std::vector<ncclComm_t> handles;
-    for (Communicator& communicator : communicators_) handles.push_back(communicator.release());
+    std::array<ncclComm_t, 3> handles{};
+    std::ranges::transform(communicators_, handles.begin(),
+                           [](auto& own) { return own.release(); });
     std::packaged_task<void()> task([handles] { std::ranges::for_each(handles, ncclCommAbort); });
     const std::future<void> done = task.get_future();
     std::thread(std::move(task)).detach();
