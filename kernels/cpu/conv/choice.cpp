@@ -1,34 +1,51 @@
 #include "kernels/cpu/conv/convolution.h"
+#include "kernels/cpu/conv/winograd_rules.h"
 #include "kernels/cpu/plan.h"
 
 namespace lockstep::cpu {
 namespace {
 
-bool is_plain_3x3(const Window& window) {
-  const auto fits = [](const Slide& slide) {
-    return slide.size == 3 && slide.stride == 1 && slide.pad_before <= 2 && slide.pad_after <= 2;
-  };
-  return fits(window.rows) && fits(window.columns);
+const AxisRule* rule_for(const Slide& slide, Pass pass) {
+  if (slide.pad_before >= slide.size) return nullptr;
+  if (slide.stride == 1) {
+    for (const AxisRule* rule : {&kOneTap, &kThreeTaps, &kSevenTaps}) {
+      if (rule->taps == slide.size) return rule;
+    }
+  }
+  if (slide.stride != 2 || slide.size != 3) return nullptr;
+  if (pass != Pass::backward_data) return &kStrideTwo;
+  return slide.pad_before == 1 ? &kStrideTwoBackward : nullptr;
 }
 
-// Whether the products that Winograd's method saves pay for its transforms.
-bool suits_winograd(const Convolution& op) {
-  const Shape& y = op.y.shape();
-  const Index tiles = y[0] * ceil_div(y[1], 4) * ceil_div(y[2], 4);
-  return is_plain_3x3(op.window) && op.x.shape()[3] >= 8 && y[3] >= 8 && tiles >= 4 &&
-         y.rows() >= 6 * tiles;
+// Both sides count multiply-adds. Moving a value to or from a point costs about as much as eight,
+// and twice that for the filters, whose points fill the caches.
+bool pays(const TileRule& rule, const Convolution& op) {
+  constexpr double kPointCost = 8;
+  const Shape& outputs = (op.pass == Pass::backward_data ? op.x : op.y).shape();
+  const double tiles = outputs[0] * ceil_div(outputs[1], rule.down.outputs) *
+                       ceil_div(outputs[2], rule.across.outputs);
+  const double channels = op.x.shape()[3];
+  const double filters = op.y.shape()[3];
+  const double moved =
+      tiles * (std::max(channels, 16.0) + std::max(filters, 16.0)) + 2 * channels * filters;
+  const double fast = rule.points() * (tiles * channels * filters + kPointCost * moved);
+  return fast < static_cast<double>(op.y.shape().rows()) * op.filter.elements();
 }
 
 // By the shape alone, so that every rank and every run adds in the same order.
 Task plan_convolution(const Convolution& op) {
+  const AxisRule* down = rule_for(op.window.rows, op.pass);
+  const AxisRule* across = rule_for(op.window.columns, op.pass);
   if (op.groups > 1) {
     const bool depthwise = op.groups == op.x.shape()[3] && op.groups == op.y.shape()[3];
-    return depthwise && is_plain_3x3(op.window) ? plan_depthwise(op) : plan_onednn(op);
+    return depthwise && down == &kThreeTaps && across == &kThreeTaps ? plan_depthwise(op)
+                                                                     : plan_onednn(op);
   }
-  if (op.pass == Pass::backward_filter) {
-    return suits_winograd(op) ? plan_winograd_filter_gradient(op) : plan_direct_filter_gradient(op);
+  for (const TileRule& rule : kTileRules) {
+    if (&rule.down == down && &rule.across == across && pays(rule, op))
+      return plan_winograd(op, rule);
   }
-  return suits_winograd(op) ? plan_winograd(op) : plan_direct(op);
+  return plan_direct(op);
 }
 
 // A dense layer is a 1x1 convolution over one row of pixels.

@@ -21,11 +21,10 @@ struct Convolution {
 
 // For one group.
 Task plan_direct(const Convolution& op);
-Task plan_direct_filter_gradient(const Convolution& op);
 
-// For one group, a 3x3 window and a stride of 1.
-Task plan_winograd(const Convolution& op);
-Task plan_winograd_filter_gradient(const Convolution& op);
+// For one group, and a rule of kTileRules that fits the window and the pass.
+struct TileRule;
+Task plan_winograd(const Convolution& op, const TileRule& rule);
 
 // For one channel and one filter in each group, a 3x3 window and a stride of 1.
 Task plan_depthwise(const Convolution& op);

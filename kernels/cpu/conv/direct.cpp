@@ -266,6 +266,7 @@ class FilterGradient {
 }  // namespace
 
 Task plan_direct(const Convolution& op) {
+  if (op.pass == Pass::backward_filter) return task_of(FilterGradient(op));
   const auto& [rows, columns] = op.window;
   if (op.pass == Pass::forward) {
     return task_of(Correlation(op, {rows, op.y.shape()[1]}, {columns, op.y.shape()[2]}));
@@ -286,7 +287,5 @@ Task plan_direct(const Convolution& op) {
             for (const Correlation& phase : phases) phase.run(workspace);
           }};
 }
-
-Task plan_direct_filter_gradient(const Convolution& op) { return task_of(FilterGradient(op)); }
 
 }  // namespace lockstep::cpu

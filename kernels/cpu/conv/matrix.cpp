@@ -24,11 +24,12 @@ struct Prefetcher {
   const char *next, *end;
   Index per_tile, per_depth;  // bytes
 
-  Prefetcher(const Ahead& ahead, const Product& product, Index tiles)
-      : next(reinterpret_cast<const char*>(ahead.count > 0 ? ahead.start : product.b)),
+  Prefetcher(const Ahead& ahead, Index tiles, Index trickles_per_tile, const float* harmless)
+      : next(reinterpret_cast<const char*>(ahead.count > 0 ? ahead.start : harmless)),
         end(next + std::max<Index>(ahead.count, 0) * sizeof(float)),
         per_tile(ceil_div(end - next, tiles)),
-        per_depth(std::min(ceil_div(per_tile, std::max<Index>(product.depth, 1)), kLineBytes)) {}
+        per_depth(std::min(ceil_div(per_tile, std::max<Index>(trickles_per_tile, 1)), kLineBytes)) {
+  }
 
   HWY_INLINE void burst() {
     const char* const stop = std::min(next + per_tile, end);
@@ -53,18 +54,22 @@ struct Corner {
 template <int kRows, int kVectors, class Part>
 HWY_INLINE void multiply_tile(const Product& product, const Corner& corner, Index row, Part last,
                               Prefetcher (&ahead)[2]) {
-  constexpr bool kTrickles = kVectors >= 3 && kRows > 1;
+  constexpr bool kTrickles = kVectors >= 3;
   if constexpr (!kTrickles) {
     ahead[0].burst();
     ahead[1].burst();
   }
   Prefetcher first = ahead[0];
   Prefetcher second = ahead[1];
+  // A short last tile repeats its last row, which is faster than a tile of fewer sums.
+  const auto row_at = [&](int i) {
+    return kRows > 4 ? row + i : std::min(row + i, product.rows - 1);
+  };
   const float* a[kRows];
   Floats sums[kRows][kVectors];
 #pragma GCC unroll 16
   for (int i = 0; i < kRows; ++i) {
-    a[i] = corner.a + product.a_rows[row + i];
+    a[i] = corner.a + product.a_rows[row_at(i)];
     asm("" : "+r"(a[i]));  // or GCC adds the base again at every depth
 #pragma GCC unroll 16
     for (int j = 0; j < kVectors; ++j) sums[i][j] = zeros();
@@ -90,11 +95,11 @@ HWY_INLINE void multiply_tile(const Product& product, const Corner& corner, Inde
   ahead[0].next = first.next;
   ahead[1].next = second.next;
   float* const c = corner.c;
-  const Index* const c_rows = product.c_rows + row;
+  const Index* const c_rows = product.c_rows;
   if (product.accumulate) {
 #pragma GCC unroll 16
     for (int i = 0; i < kRows; ++i) {
-      const float* from = c + c_rows[i];
+      const float* from = c + c_rows[row_at(i)];
 #pragma GCC unroll 16
       for (int j = 0; j < kVectors; ++j) {
         sums[i][j] +=
@@ -104,7 +109,7 @@ HWY_INLINE void multiply_tile(const Product& product, const Corner& corner, Inde
   }
 #pragma GCC unroll 16
   for (int i = 0; i < kRows; ++i) {
-    float* to = c + c_rows[i];
+    float* to = c + c_rows[row_at(i)];
 #pragma GCC unroll 16
     for (int j = 0; j + 1 < kVectors; ++j) Whole{}.store(sums[i][j], to + j * kWidth);
     last.store(sums[i][kVectors - 1], to + (kVectors - 1) * kWidth);
@@ -117,14 +122,13 @@ HWY_INLINE void multiply_strip(const Product& product, const Corner& corner, Par
                                Prefetcher (&ahead)[2]) {
   constexpr int kRows = tile_rows(kVectors);
   Index row = 0;
-  // Two tiles of four rows are faster than one of six and two of one.
+  // Two tiles of four rows are faster than one of six and one of four.
   for (; row + kRows <= product.rows && (kRows == 8 || product.rows - row != 8); row += kRows) {
     multiply_tile<kRows, kVectors>(product, corner, row, last, ahead);
   }
-  for (; row + 4 <= product.rows; row += 4) {
+  for (; row < product.rows; row += 4) {
     multiply_tile<4, kVectors>(product, corner, row, last, ahead);
   }
-  for (; row < product.rows; ++row) multiply_tile<1, kVectors>(product, corner, row, last, ahead);
 }
 
 constexpr Index kStrip = kMostVectors * kWidth;
@@ -141,7 +145,8 @@ HWY_NOINLINE void multiply_strips(const Product& request, Part last) {
   const Index full_strips = (product.columns - 1) / kStrip;
   const Index tiles =
       ceil_div(product.rows, tile_rows(kVectors)) * (full_strips + 1) * product.repeats;
-  Prefetcher ahead[2] = {{product.ahead[0], product, tiles}, {product.ahead[1], product, tiles}};
+  Prefetcher ahead[2] = {{product.ahead[0], tiles, product.depth, product.b},
+                         {product.ahead[1], tiles, product.depth, product.b}};
   for (Index i = 0; i < product.repeats; ++i) {
     Corner corner{product.a + i * product.a_step, product.b + i * product.b_step,
                   product.c + i * product.c_step};
@@ -164,7 +169,51 @@ HWY_INLINE void multiply_up_to(const Product& product) {
   }
 }
 
-void multiply_all(const Product& product) { multiply_up_to<kMostVectors>(product); }
+// For vectors as wide as a line, and rows and depths in multiples of kSide.
+constexpr Index kSide = 8;
+template <Index kRowStep, Index kDepthStep>
+HWY_NOINLINE void multiply_lines(const Product& request) {
+  const Product product = request;
+  const Index tiles = product.repeats * product.rows / kSide;
+  Prefetcher first(product.ahead[0], tiles, product.depth / 2, product.b);
+  Prefetcher second(product.ahead[1], tiles, product.depth / 2, product.b);
+  for (Index repeat = 0; repeat < product.repeats; ++repeat) {
+    for (Index row = 0; row < product.rows; row += kSide) {
+      const float* a = product.a + repeat * product.a_step + row * kRowStep;
+      const float* b = product.b + repeat * product.b_step;
+      Floats sums[kSide];
+#pragma GCC unroll 16
+      for (Floats& sum : sums) sum = zeros();
+      for (Index left = product.depth; left > 0; left -= kSide) {
+#pragma GCC unroll 16
+        for (Index d = 0; d < kSide; ++d, a += kDepthStep, b += kLine) {
+          if (d % 2 == 0)
+            first.trickle();
+          else
+            second.trickle();
+          const Floats right = Whole{}.load(b);
+#pragma GCC unroll 16
+          for (Index i = 0; i < kSide; ++i)
+            sums[i] = hn::MulAdd(splat(a[i * kRowStep]), right, sums[i]);
+        }
+      }
+      float* c = product.c + repeat * product.c_step + row * kLine;
+#pragma GCC unroll 16
+      for (Index i = 0; i < kSide; ++i) Whole{}.store(sums[i], c + i * kLine);
+    }
+  }
+}
+
+void multiply_all(const Product& product) {
+  if constexpr (kWidth == kLine) {
+    if (product.columns == kLine && product.rows % kSide == 0 && product.depth % kSide == 0 &&
+        !product.accumulate) {
+      if (product.lines == Lines::rows_of_a) return multiply_lines<kLine, 1>(product);
+      if (product.lines == Lines::depths_of_a) return multiply_lines<1, kLine>(product);
+    }
+  }
+  multiply_up_to<kMostVectors>(product);
+}
 
 void copy_all(const Move& request) {
   const Move move = request;  // which no store can alias

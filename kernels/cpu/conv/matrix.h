@@ -22,6 +22,10 @@ struct Ahead {
   }
 };
 
+// A promise that the rows of `b` and `c`, and the rows or the depths of `a`, are consecutive cache
+// lines. With so few columns, looking up the tables costs nearly as much as the arithmetic.
+enum class Lines { no, rows_of_a, depths_of_a };
+
 // c[c_rows[m] + n] = sum over d of a[a_rows[m] + a_depths[d]] * b[d * b_pitch + n]
 //
 // The tables let `a` be a matrix, its transpose, or the windows of an image, all without a copy.
@@ -38,6 +42,7 @@ struct Product {
   bool accumulate = false;
   // Repeats the product, with the matrices moved on by these steps each time.
   Index repeats = 1, a_step = 0, b_step = 0, c_step = 0;
+  Lines lines = Lines::no;
   std::array<Ahead, 2> ahead{};  // fetched bit by bit, behind the arithmetic
 };
 void multiply(const Product& product);

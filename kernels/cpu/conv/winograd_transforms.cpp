@@ -1,6 +1,6 @@
 #include "kernels/cpu/conv/winograd_transforms.h"
 
-#include <array>
+#include <algorithm>
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/conv/winograd_transforms.cpp"
@@ -12,121 +12,79 @@ HWY_BEFORE_NAMESPACE();
 namespace lockstep::cpu::HWY_NAMESPACE {
 namespace {
 
-// The polynomials are evaluated at 0, +-kA, +-kB and infinity. These cost about as much as the
-// usual +-1 and +-2, are as exact in binary, and amplify rounding errors less.
-constexpr float kA = 0.625F;
-constexpr float kB = 1.5F;
-constexpr float kAA = kA * kA;
-constexpr float kBB = kB * kB;
-// The denominators of the Lagrange polynomials.
-constexpr float kAtZero = 1 / (kAA * kBB);
-constexpr float kAtA = 1 / (2 * kAA * (kAA - kBB));
-constexpr float kAtB = 1 / (2 * kBB * (kBB - kAA));
+constexpr int kMost = AxisRule::kMost;
 
-HWY_INLINE Floats plus(Floats base, float factor, Floats term) {
-  return hn::MulAdd(splat(factor), term, base);
+// Which of a rule's matrices to use, with the number of values on its other side.
+enum class Side { inputs, outputs, taps };
+
+constexpr int size_of(const AxisRule& rule, Side side) {
+  return side == Side::inputs ? rule.inputs : side == Side::outputs ? rule.outputs : rule.taps;
 }
-HWY_INLINE Floats minus(Floats base, float factor, Floats term) {
-  return hn::NegMulAdd(splat(factor), term, base);
+
+constexpr const AxisRule::Matrix& matrix_of(const AxisRule& rule, Side side) {
+  return side == Side::inputs ? rule.b : side == Side::outputs ? rule.a : rule.g;
 }
-HWY_INLINE Floats times(float factor, Floats term) { return splat(factor) * term; }
 
-struct InputRule {  // B^T
-  static constexpr int kIn = 6, kOut = 6;
-  static HWY_INLINE void apply(const Floats (&d)[6], Floats (&out)[6]) {
-    const Floats even_a = minus(d[4], kBB, d[2]);
-    const Floats odd_a = minus(d[3], kBB, d[1]);
-    const Floats even_b = minus(d[4], kAA, d[2]);
-    const Floats odd_b = minus(d[3], kAA, d[1]);
-    out[0] = plus(minus(d[4], kAA + kBB, d[2]), kAA * kBB, d[0]);
-    out[1] = plus(even_a, kA, odd_a);
-    out[2] = minus(even_a, kA, odd_a);
-    out[3] = plus(even_b, kB, odd_b);
-    out[4] = minus(even_b, kB, odd_b);
-    out[5] = plus(minus(d[5], kAA + kBB, d[3]), kAA * kBB, d[1]);
-  }
+// One row or column of a matrix without its zeros. A factor of 1 comes first and saves a product.
+struct Terms {
+  int count = 0;
+  int places[kMost] = {};
+  float factors[kMost] = {};
 };
 
-struct OutputRule {  // A^T
-  static constexpr int kIn = 6, kOut = 4;
-  static HWY_INLINE void apply(const Floats (&m)[6], Floats (&out)[4]) {
-    const Floats even_a = m[1] + m[2];
-    const Floats odd_a = m[1] - m[2];
-    const Floats even_b = m[3] + m[4];
-    const Floats odd_b = m[3] - m[4];
-    out[0] = m[0] + even_a + even_b;
-    out[1] = plus(times(kA, odd_a), kB, odd_b);
-    out[2] = plus(times(kAA, even_a), kBB, even_b);
-    out[3] = plus(plus(m[5], kAA * kA, odd_a), kBB * kB, odd_b);
+constexpr Terms terms_of(const AxisRule::Matrix& matrix, int line, bool transposed) {
+  Terms terms;
+  for (const bool ones : {true, false}) {
+    for (int k = 0; k < kMost; ++k) {
+      const double factor = transposed ? matrix[k][line] : matrix[line][k];
+      if (factor == 0 || (factor == 1) != ones) continue;
+      terms.places[terms.count] = k;
+      terms.factors[terms.count++] = static_cast<float>(factor);
+    }
   }
-};
+  return terms;
+}
 
-struct OutputGradientRule {  // A
-  static constexpr int kIn = 4, kOut = 6;
-  static HWY_INLINE void apply(const Floats (&y)[4], Floats (&out)[6]) {
-    const Floats even_a = plus(y[0], kAA, y[2]);
-    const Floats odd_a = plus(y[1], kAA, y[3]);
-    const Floats even_b = plus(y[0], kBB, y[2]);
-    const Floats odd_b = plus(y[1], kBB, y[3]);
-    out[0] = y[0];
-    out[1] = plus(even_a, kA, odd_a);
-    out[2] = minus(even_a, kA, odd_a);
-    out[3] = plus(even_b, kB, odd_b);
-    out[4] = minus(even_b, kB, odd_b);
-    out[5] = y[3];
+template <const AxisRule& kRule, Side kSide, bool kTransposed, int kLine = 0>
+HWY_INLINE void multiply_lines(const Floats* from, Floats* to) {
+  static constexpr Terms kTerms = terms_of(matrix_of(kRule, kSide), kLine, kTransposed);
+  Floats sum = splat(kTerms.factors[0]) * from[kTerms.places[0]];
+#pragma GCC unroll 16
+  for (int i = 1; i < kTerms.count; ++i) {
+    const Floats term = from[kTerms.places[i]];
+    sum = kTerms.factors[i] == 1 ? sum + term : hn::MulAdd(splat(kTerms.factors[i]), term, sum);
   }
-};
-
-struct FilterRule {  // G
-  static constexpr int kIn = 3, kOut = 6;
-  static HWY_INLINE void apply(const Floats (&g)[3], Floats (&out)[6]) {
-    const Floats even_a = times(kAtA, plus(g[0], kAA, g[2]));
-    const Floats even_b = times(kAtB, plus(g[0], kBB, g[2]));
-    out[0] = times(kAtZero, g[0]);
-    out[1] = plus(even_a, kAtA * kA, g[1]);
-    out[2] = minus(even_a, kAtA * kA, g[1]);
-    out[3] = plus(even_b, kAtB * kB, g[1]);
-    out[4] = minus(even_b, kAtB * kB, g[1]);
-    out[5] = g[2];
-  }
-};
-
-struct FilterGradientRule {  // G^T
-  static constexpr int kIn = 6, kOut = 3;
-  static HWY_INLINE void apply(const Floats (&m)[6], Floats (&out)[3]) {
-    const Floats even_a = times(kAtA, m[1] + m[2]);
-    const Floats even_b = times(kAtB, m[3] + m[4]);
-    out[0] = plus(even_a + even_b, kAtZero, m[0]);
-    out[1] = plus(times(kAtA * kA, m[1] - m[2]), kAtB * kB, m[3] - m[4]);
-    out[2] = plus(plus(m[5], kAA, even_a), kBB, even_b);
-  }
-};
-
-// Applies a rule along the rows that `load(row, column)` gives, then down the columns, and hands
-// the results to `store(row, column, value)`.
-template <class Rule, class Load, class Store>
-HWY_INLINE void apply_both_ways(const Load& load, const Store& store) {
-  Floats rows[Rule::kIn][Rule::kOut];
-#pragma GCC unroll 16
-  for (int i = 0; i < Rule::kIn; ++i) {
-    Floats row[Rule::kIn];
-#pragma GCC unroll 16
-    for (int j = 0; j < Rule::kIn; ++j) row[j] = load(i, j);
-    Rule::apply(row, rows[i]);
-  }
-#pragma GCC unroll 16
-  for (int j = 0; j < Rule::kOut; ++j) {
-    Floats column[Rule::kIn];
-#pragma GCC unroll 16
-    for (int i = 0; i < Rule::kIn; ++i) column[i] = rows[i][j];
-    Floats results[Rule::kOut];
-    Rule::apply(column, results);
-#pragma GCC unroll 16
-    for (int i = 0; i < Rule::kOut; ++i) store(i, j, results[i]);
+  to[kLine] = sum;
+  if constexpr (kLine + 1 < (kTransposed ? size_of(kRule, kSide) : kRule.points)) {
+    multiply_lines<kRule, kSide, kTransposed, kLine + 1>(from, to);
   }
 }
 
-// Steps through memory. Left to itself, GCC keeps all 36 addresses of a tile on the stack.
+// Takes one line of values, from `load(index)` to `store(index, value)`, to its points or back.
+template <const AxisRule& kRule, Side kSide, bool kBack, class Load, class Store>
+HWY_INLINE void transform_line(const Load& load, const Store& store) {
+  constexpr int kFrom = kBack ? kRule.points : size_of(kRule, kSide);
+  constexpr int kTo = kBack ? size_of(kRule, kSide) : kRule.points;
+  const auto mix_pairs = [](Floats* points) LOCKSTEP_INLINED {
+#pragma GCC unroll 16
+    for (int i = 0; i < 2 * kRule.pairs; i += 2) {
+      const Floats even = points[i];
+      points[i] = even + points[i + 1];
+      points[i + 1] = even - points[i + 1];
+    }
+  };
+  Floats from[kFrom];
+  Floats to[kTo];
+#pragma GCC unroll 16
+  for (int i = 0; i < kFrom; ++i) from[i] = load(i);
+  if constexpr (kBack) mix_pairs(from);
+  multiply_lines<kRule, kSide, kBack>(from, to);
+  if constexpr (!kBack) mix_pairs(to);
+#pragma GCC unroll 16
+  for (int i = 0; i < kTo; ++i) store(i, to[i]);
+}
+
+// Steps through memory. Left to itself, GCC keeps all addresses of a tile on the stack.
 HWY_INLINE float* advance(float*& cursor, Index step) {
   float* const current = cursor;
   cursor += step;
@@ -134,21 +92,95 @@ HWY_INLINE float* advance(float*& cursor, Index step) {
   return current;
 }
 
-// Points are stored column by column, so they are loaded transposed; `store` is told their true
-// place.
-template <class Rule, class Store>
-HWY_INLINE void from_planes(float* cursor, Index plane_pitch, const Store& store) {
-  apply_both_ways<Rule>(
-      [&](int, int) LOCKSTEP_INLINED { return Whole{}.load(advance(cursor, plane_pitch)); },
-      [&](int column, int row, Floats value) LOCKSTEP_INLINED { store(row, column, value); });
-}
+// The values of one tile or filter, for one vector of channels. A bit of `rows` and of `columns`
+// is set for those that exist; the rest read as zero.
+struct Patch {
+  float* start;
+  Index row_pitch, column_pitch;
+  unsigned rows = ~0U, columns = ~0U;
+};
 
-template <class Rule, class Load>
-HWY_INLINE void to_planes(float* cursor, Index plane_pitch, const Load& load) {
-  apply_both_ways<Rule>(load, [&](int, int, Floats value) LOCKSTEP_INLINED {
-    Whole{}.store(value, advance(cursor, plane_pitch));
-  });
-}
+template <const AxisRule& kDown, const AxisRule& kAcross, Side kSide>
+struct Transform {
+  static constexpr int kRows = size_of(kDown, kSide);
+  static constexpr int kColumns = size_of(kAcross, kSide);
+
+  static constexpr int kStepDown = kSide == Side::inputs ? kDown.input_step : kDown.outputs;
+  static constexpr int kStepAcross = kSide == Side::inputs ? kAcross.input_step : kAcross.outputs;
+
+  // Unrolled where the registers can hold most of a tile.
+  template <int kCount, class Body>
+  static HWY_INLINE void for_lines(const Body& body) {
+    if constexpr (kDown.points * kAcross.points <= 36 && kWidth > 1) {
+#pragma GCC unroll 16
+      for (int i = 0; i < kCount; ++i) body(i);
+    } else {
+#pragma GCC unroll 1
+      for (int i = 0; i < kCount; ++i) body(i);
+    }
+  }
+
+  // The planes go column by column.
+  template <class Part>
+  static HWY_INLINE void to_points(const Patch& patch, float* points, Index plane_pitch,
+                                   Part part) {
+    Floats halfway[kRows][kAcross.points];
+    for_lines<kRows>([&](int i) LOCKSTEP_INLINED {
+      const float* row = patch.start + i * patch.row_pitch;
+      const unsigned present = (patch.rows >> i & 1) != 0 ? patch.columns : 0;
+      const auto keep = [&](int j, Floats value) LOCKSTEP_INLINED { halfway[i][j] = value; };
+      transform_line<kAcross, kSide, false>(
+          [&](int j) LOCKSTEP_INLINED {
+            return HWY_LIKELY((present >> j & 1) != 0) ? part.load(row + j * patch.column_pitch)
+                                                       : zeros();
+          },
+          keep);
+    });
+    for_lines<kAcross.points>([&](int j) LOCKSTEP_INLINED {
+      transform_line<kDown, kSide, false>([&](int i) LOCKSTEP_INLINED { return halfway[i][j]; },
+                                          [&](int, Floats value) LOCKSTEP_INLINED {
+                                            Whole{}.store(value, advance(points, plane_pitch));
+                                          });
+    });
+  }
+
+  template <class Part>
+  static HWY_INLINE void from_points(const Patch& patch, float* points, Index plane_pitch,
+                                     Part part, bool accumulate) {
+    Floats halfway[kRows][kAcross.points];
+    for_lines<kAcross.points>([&](int j) LOCKSTEP_INLINED {
+      transform_line<kDown, kSide, true>(
+          [&](int) LOCKSTEP_INLINED { return Whole{}.load(advance(points, plane_pitch)); },
+          [&](int i, Floats value) LOCKSTEP_INLINED { halfway[i][j] = value; });
+    });
+    for_lines<kRows>([&](int i) LOCKSTEP_INLINED {
+      if ((patch.rows >> i & 1) == 0) return;
+      float* row = patch.start + i * patch.row_pitch;
+      transform_line<kAcross, kSide, true>([&](int j) LOCKSTEP_INLINED { return halfway[i][j]; },
+                                           [&](int j, Floats value) LOCKSTEP_INLINED {
+                                             if (HWY_UNLIKELY((patch.columns >> j & 1) == 0))
+                                               return;
+                                             float* to = row + j * patch.column_pitch;
+                                             part.store(accumulate ? value + part.load(to) : value,
+                                                        to);
+                                           });
+    });
+  }
+
+  // A patch's run of channels.
+  template <bool kBack>
+  static HWY_INLINE void apply(Patch patch, Index channels, float* points, Index plane_pitch,
+                               bool accumulate) {
+    for_vectors(channels, [&](Index c, auto part) LOCKSTEP_INLINED {
+      if constexpr (kBack) {
+        from_points(patch, points + c, plane_pitch, part, accumulate);
+      } else {
+        to_points(patch, points + c, plane_pitch, part);
+      }
+      patch.start += kWidth;
+    });
+  }
+};
 
 // One bit for each of the `size` places from `first` on, set if it lies in [0, extent).
 HWY_INLINE unsigned places_inside(Index first, int size, Index extent) {
@@ -156,32 +188,22 @@ HWY_INLINE unsigned places_inside(Index first, int size, Index extent) {
   return ((1U << end) - 1) & (~0U << std::max<Index>(-first, 0));
 }
 
-// Calls `body(pixels, points, part, inside)` for each vector of each tile of kSize x kSize pixels.
-// `inside(row, column)` says whether a pixel exists.
-template <int kSize, class Body>
-HWY_INLINE void for_tiles(const TileTransform& request, const Body& body) {
-  const auto [images, tiles, channels, planes, accumulate] = request;
+template <class Method, bool kBack>
+void transform_all(const TileTransform& request) {
+  const auto [rule, images, tiles, channels, planes, accumulate] = request;
   Index across = tiles.first % images.tiles_across;
   Index down = tiles.first / images.tiles_across % images.tiles_down;
   Index sample = tiles.first / images.tiles_across / images.tiles_down;
   for (Index tile = 0; tile < tiles.count; ++tile) {
-    const Index top = down * kTileSize - images.pad_top;
-    const Index left = across * kTileSize - images.pad_left;
-    float* pixels = images.start +
-                    ((sample * images.height + top) * images.width + left) * images.channels +
-                    channels.first;
-    float* points = planes.start + tile * planes.pitch;
-    const unsigned rows = places_inside(top, kSize, images.height);
-    const unsigned columns = places_inside(left, kSize, images.width);
-    const bool interior = (rows & columns) == (1U << kSize) - 1;
-    for_vectors(channels.count, [&](Index c, auto part) LOCKSTEP_INLINED {
-      if (std::is_same_v<decltype(part), Whole> && interior) {
-        body(pixels + c, points + c, part, [](int, int) { return true; });
-      } else {
-        body(pixels + c, points + c, part,
-             [&](int i, int j) { return (rows >> i & 1) != 0 && (columns >> j & 1) != 0; });
-      }
-    });
+    const Index top = down * Method::kStepDown - images.pad_top;
+    const Index left = across * Method::kStepAcross - images.pad_left;
+    const Index pixel = (sample * images.height + top) * images.width + left;
+    const Patch patch{images.start + pixel * images.channels + channels.first,
+                      images.width * images.channels, images.channels,
+                      places_inside(top, Method::kRows, images.height),
+                      places_inside(left, Method::kColumns, images.width)};
+    Method::template apply<kBack>(patch, channels.count, planes.start + tile * planes.pitch,
+                                  planes.plane_pitch, accumulate);
     if (++across < images.tiles_across) continue;
     across = 0;
     if (++down < images.tiles_down) continue;
@@ -190,76 +212,31 @@ HWY_INLINE void for_tiles(const TileTransform& request, const Body& body) {
   }
 }
 
-template <class Rule>
-HWY_INLINE void transform_tiles(const TileTransform& request) {
-  const Index pixel_pitch = request.images.channels;
-  const Index row_pitch = request.images.width * pixel_pitch;
-  const Index plane_pitch = request.planes.plane_pitch;
-  for_tiles<Rule::kIn>(request,
-                       [&](float* pixels, float* points, auto part, auto inside) LOCKSTEP_INLINED {
-                         float* row = nullptr;
-                         to_planes<Rule>(points, plane_pitch, [&](int i, int j) LOCKSTEP_INLINED {
-                           if (j == 0) row = advance(pixels, row_pitch);
-                           return inside(i, j) ? part.load(row + j * pixel_pitch) : zeros();
-                         });
-                       });
-}
-
-void inputs_to_points(const TileTransform& request) { transform_tiles<InputRule>(request); }
-
-void gradients_to_points(const TileTransform& request) {
-  transform_tiles<OutputGradientRule>(request);
-}
-
-void points_to_outputs(const TileTransform& request) {
-  const Index pixel_pitch = request.images.channels;
-  const Index row_pitch = request.images.width * pixel_pitch;
-  const Index plane_pitch = request.planes.plane_pitch;
-  const bool accumulate = request.accumulate;
-  for_tiles<kTileSize>(request, [&](float* pixels, float* points, auto part,
-                                    auto inside) LOCKSTEP_INLINED {
-    float* row = nullptr;
-    from_planes<OutputRule>(points, plane_pitch, [&](int i, int j, Floats value) LOCKSTEP_INLINED {
-      if (j == 0) row = advance(pixels, row_pitch);
-      float* to = row + j * pixel_pitch;
-      if (inside(i, j)) part.store(accumulate ? value + part.load(to) : value, to);
-    });
-  });
-}
-
-// Calls `body(taps, points, part)` for each vector of each row.
-template <class Body>
-HWY_INLINE void for_filters(const FilterTransform& request, const Body& body) {
-  for (Index row = 0; row < request.rows; ++row) {
-    float* taps = request.taps + row * request.row_pitch;
-    float* points = request.planes.start + row * request.planes.pitch;
-    for_vectors(request.columns,
-                [&](Index c, auto part) LOCKSTEP_INLINED { body(taps + c, points + c, part); });
+template <class Method, bool kBack>
+void transform_all(const FilterTransform& request) {
+  const auto [rule, taps, row_pitch, tap_pitch, rows, columns, planes, accumulate] = request;
+  for (Index row = 0; row < rows; ++row) {
+    Method::template apply<kBack>({taps + row * row_pitch, Method::kColumns * tap_pitch, tap_pitch},
+                                  columns, planes.start + row * planes.pitch, planes.plane_pitch,
+                                  accumulate);
   }
 }
 
-void filters_to_points(const FilterTransform& request) {
-  const Index tap_pitch = request.tap_pitch;
-  const Index plane_pitch = request.planes.plane_pitch;
-  for_filters(request, [&](float* taps, float* points, auto part) LOCKSTEP_INLINED {
-    to_planes<FilterRule>(points, plane_pitch, [&](int, int) LOCKSTEP_INLINED {
-      return part.load(advance(taps, tap_pitch));
-    });
-  });
+template <Side kSide, bool kBack, class Request, std::size_t kIndex = 0>
+void with_rule(const Request& request) {
+  if (request.rule == &kTileRules[kIndex]) {
+    transform_all<Transform<kTileRules[kIndex].down, kTileRules[kIndex].across, kSide>, kBack>(
+        request);
+  } else if constexpr (kIndex + 1 < kTileRules.size()) {
+    with_rule<kSide, kBack, Request, kIndex + 1>(request);
+  }
 }
 
-void points_to_filters(const FilterTransform& request) {
-  const Index tap_pitch = request.tap_pitch;
-  const Index plane_pitch = request.planes.plane_pitch;
-  const bool accumulate = request.accumulate;
-  for_filters(request, [&](float* taps, float* points, auto part) LOCKSTEP_INLINED {
-    from_planes<FilterGradientRule>(points, plane_pitch,
-                                    [&](int, int, Floats value) LOCKSTEP_INLINED {
-                                      float* to = advance(taps, tap_pitch);
-                                      part.store(accumulate ? value + part.load(to) : value, to);
-                                    });
-  });
-}
+void inputs_to_points(const TileTransform& request) { with_rule<Side::inputs, false>(request); }
+void gradients_to_points(const TileTransform& request) { with_rule<Side::outputs, false>(request); }
+void points_to_outputs(const TileTransform& request) { with_rule<Side::outputs, true>(request); }
+void filters_to_points(const FilterTransform& request) { with_rule<Side::taps, false>(request); }
+void points_to_filters(const FilterTransform& request) { with_rule<Side::taps, true>(request); }
 
 }  // namespace
 }  // namespace lockstep::cpu::HWY_NAMESPACE

@@ -1,15 +1,10 @@
 #pragma once
 
 #include "kernels/base/range.h"
+#include "kernels/cpu/conv/winograd_rules.h"
 
-// Winograd's F(4x4, 3x3), after Lavin and Gray. A tile of 4x4 outputs is
-//   A^T [(G filter G^T) * (B^T inputs B)] A,
-// where * multiplies 36 points one by one; a direct convolution takes 144 products. The gradient
-// of the filter is G^T [(A dy A^T) * (B^T inputs B)] G.
+// Moves tiles and filters to and from their points. Each `rule` is one of kTileRules.
 namespace lockstep::cpu {
-
-constexpr Index kTileSize = 4;
-constexpr Index kPoints = 36;
 
 // One matrix for each point. Rows have room for whole cache lines.
 struct Planes {
@@ -27,6 +22,7 @@ struct TiledImages {
 
 // Each tile is one row of the planes, and each channel one column.
 struct TileTransform {
+  const TileRule* rule = nullptr;
   TiledImages images;
   Range tiles, channels;
   Planes planes;
@@ -38,6 +34,7 @@ void restore_outputs(const TileTransform& request);
 
 // The value at (row, tap, column) lies at taps[row * row_pitch + tap * tap_pitch + column].
 struct FilterTransform {
+  const TileRule* rule = nullptr;
   float* taps = nullptr;
   Index row_pitch = 0, tap_pitch = 0;
   Index rows = 0, columns = 0;
