@@ -30,6 +30,7 @@ part_of() {
     mpi.h) echo kernels/mpi ;;
     dnnl* | oneapi/* | hwy/*) echo kernels/cpu ;;
     cuda* | cudnn* | cublas* | nccl*) echo kernels/cuda ;;
+    H5public.h) ;; # only the version, which --version prints
     hdf5* | H5*) echo io ;;
   esac
 }
