@@ -73,11 +73,13 @@ void end_mpirun_after(std::chrono::seconds delay) {
   if (!is_mpirun(mpirun) || fork() != 0) return;
   setsid();
   for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) close(stream);
-  for (auto waited = 0ms; waited <= delay + kPause; waited += kPause) {
-    // The second TERM is the one that makes mpirun give up on its daemons.
-    if (kill(mpirun, waited < delay ? 0 : SIGTERM) != 0) break;
+  for (auto waited = 0ms; waited < delay; waited += kPause) {
+    if (kill(mpirun, 0) != 0) std::_Exit(0);
     std::this_thread::sleep_for(kPause);
   }
+  // A second signal makes mpirun exit from its handler. It is held so that both arrive together:
+  // given time between them, it starts a forced clean-up that can crash.
+  for (const int signal : {SIGSTOP, SIGTERM, SIGHUP, SIGCONT}) kill(mpirun, signal);
   std::_Exit(0);
 }
 
