@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <gmock/gmock.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <map>
 
@@ -171,11 +172,9 @@ TEST_P(Ranks, TuneTogetherThoughTheirShapesDiffer) {
   const auto device = make_gpu(cluster, {.transport = GetParam()});
   std::vector<OpCase> cases = op_cases();
   std::erase_if(cases, std::not_fn(is_convolution));
-  std::vector<Trial> trials;
-  std::vector<Op> ops;
-  for (int i = 0; i < 2 * cluster.topology().rank; ++i) {
-    ops.push_back(trials.emplace_back(cases.at(i)).op());
-  }
+  const std::vector<Trial> trials(cases.begin(), cases.begin() + 2 * cluster.topology().rank);
+  std::vector<Op> ops(trials.size());
+  std::ranges::transform(trials, ops.begin(), &Trial::op);
   device->tune(ops);
   for (const Trial& trial : trials) EXPECT_EQ(trial.faults_on(*device, false), "");
 }

@@ -89,7 +89,7 @@ class Training : public ::testing::Test {
     const TrainingRun cpu;
     cpu.finish(recipe(options) + " --device cpu", ranks);
     for (const std::string& variant : variants) {
-      SCOPED_TRACE(options + " " + variant);
+      SCOPED_TRACE(fmt::format("{} {}", options, variant));
       const EmulatedRun gpu(recipe(options) + " " + variant, ranks);
       EXPECT_EQ(gpu.summary().text("device"), "cuda");
       EXPECT_THAT(gpu.column("loss"), Pointwise(DoubleNear(tolerance), cpu.column("loss")));

@@ -18,7 +18,7 @@
 namespace lockstep::emulator {
 namespace {
 
-constexpr std::string_view kHostFunction = "a host function";
+constexpr const char* kHostFunction = "a host function";
 
 struct Upload {
   Epoch epoch;
@@ -92,7 +92,8 @@ cudaError_t cudaMemcpyAsync(void* dst, const void* src, size_t count, cudaMemcpy
   const bool from_host = space_of(src) == Space::pinned;
   const bool to_host = space_of(dst) == Space::pinned;
   if (to_host) written_by_streams.insert(origin_of(dst));
-  if (from_host && last_work_on(stream) == kHostFunction) written_by_streams.insert(origin_of(src));
+  if (from_host && std::string_view(last_work_on(stream)) == kHostFunction)
+    written_by_streams.insert(origin_of(src));
 
   Work work{from_host ? "an upload" : (to_host ? "a download" : "a copy"),
             [=] { run_copy(dst, source); }};
@@ -116,6 +117,6 @@ cudaError_t cudaLaunchHostFunc(cudaStream_t stream, cudaHostFn_t fn, void* userD
     deliver_downloads(running().clock);
     fn(userData);
   };
-  submit_launch(stream, {kHostFunction.data(), run, [](Epoch) { ++counts().host_functions; }});
+  submit_launch(stream, {kHostFunction, run, [](Epoch) { ++counts().host_functions; }});
   return cudaSuccess;
 }
