@@ -22,14 +22,14 @@ std::optional<DataSet> open_classic(const Paths& files, const DataOptions& optio
 }
 
 DataSet open_hdf5(const Paths& files, const DataOptions& options) {
+  if (is_checkpoint(files[0])) {
+    reject("{} is a checkpoint, not a data set; give it to --load or --resume", files[0].string());
+  }
   if (auto data = open_packed(files)) return *data;
   return open_plain_hdf5(files, options);
 }
 
 DataSet open_file(const fs::path& path, const DataOptions& options) {
-  if (is_checkpoint(path)) {
-    reject("{} is a checkpoint, not a data set; give it to --load or --resume", path.string());
-  }
   const FileKind kind = kind_of_file(path);
   if (kind == FileKind::hdf5 || has_hdf5_name(path)) return open_hdf5({path}, options);
   if (kind != FileKind::other) return open_lone_image(path, options);

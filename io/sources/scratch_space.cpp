@@ -44,8 +44,11 @@ bool ScratchSpace::can_spare(Index bytes) try {
   return false;
 }
 
-void ScratchSpace::write_at(Index offset, std::span<const std::byte> bytes) const {
+void ScratchSpace::write_at(Index offset, std::span<const std::byte> bytes) const try {
   shared_->file.write_at(start_ + offset, bytes);
+} catch (const Error& error) {
+  fail("{}; compressed data is unpacked there, so point TMPDIR at a folder with room",
+       error.what());
 }
 
 void ScratchSpace::read_at(Index offset, std::span<std::byte> bytes) const {

@@ -110,11 +110,11 @@ def compare(args: argparse.Namespace, title: str, data: Path, augment: str, goal
 def time_pack(args: argparse.Namespace, source: Path) -> list[str]:
     out, report = source.with_name("packed"), source.with_name("time")
     # A child of this process would start out with PyTorch's memory in its peak.
-    timed = ["/usr/bin/time", "--format", "%e %M", "--output", report]
+    timed = ["/usr/bin/time", "--format", "%e %U %S %M", "--output", report]
     run([*timed, args.trainer, "pack", "--from", source, "--out", out])
     shutil.rmtree(out)
-    seconds, peak_kib = report.read_text().split()
-    return [seconds, f"{int(peak_kib) / 1024:.0f}"]
+    seconds, user, system, peak_kib = map(float, report.read_text().split())
+    return [f"{seconds:.2f} ({user + system:.2f})", f"{peak_kib / 1024:.0f}"]
 
 
 def main() -> None:
@@ -137,7 +137,7 @@ def main() -> None:
         print_header("Images/s on one core", "Loader", *peers, "Goal")
         compare(args, "JPEG files", folder / "jpegs-1", "resized-crop,flip", 2)
         compare(args, "32x32 shards", folder / "shards-1", "crop:4,flip", 5)
-        print_header("`pack`", "Seconds", "Peak MB", "Ten times the data: seconds", "Peak MB")
+        print_header("`pack`", "Seconds (of CPU)", "Peak MB", "Ten times the data", "Peak MB")
         for title, kind in [("500 JPEG files", "jpegs"), ("20,000 images of 32x32", "shards")]:
             small, large = (time_pack(args, folder / f"{kind}-{scale}") for scale in (1, 10))
             print_row(title, *small, *large)

@@ -2,8 +2,11 @@
 
 #include "io/pack/pack.h"
 
+#include <sys/resource.h>
+
 #include <algorithm>
 #include <barrier>
+#include <csignal>
 #include <set>
 #include <thread>
 
@@ -253,6 +256,24 @@ TEST_F(Pack, AKilledPackNeverLooksWholeAndDoesNotBlockTheNext) {
   EXPECT_TRUE(says(refusal_of(out), {"incomplete"}));
   pack({.shard_samples = 10});
   EXPECT_EQ(open_data_set(out).splits[0]->info().size, 25);
+}
+
+TEST_F(Pack, AFullDiskIsAnErrorThatLeavesNothing) {
+  write_user_shard(from / "train-0.h5", 0, 100);
+  const auto pack_within = [&](rlim_t bytes) {
+    signal(SIGXFSZ, SIG_IGN);
+    const rlimit room{bytes, bytes};
+    setrlimit(RLIMIT_FSIZE, &room);
+    try {
+      pack();
+    } catch (const Error& error) {
+      std::exit(says(error.what(), {"cannot write", "too large"}) ? 1 : 9);
+    }
+  };
+  for (const rlim_t bytes : {500, 2000, 5000}) {  // in the images, and in HDF5's tables
+    EXPECT_EXIT(pack_within(bytes), ::testing::ExitedWithCode(1), "");
+    EXPECT_EQ(names_in(out), Names{});
+  }
 }
 
 TEST_F(Pack, OpeningALargeSetOpensNoShard) {
