@@ -14,23 +14,9 @@ namespace {
 
 constexpr std::string_view kUnfinished = ".unfinished";
 
-void write_beside(const fs::path& unfinished, const fs::path& path,
-                  std::span<const std::string_view> pieces) {
-  const File file = File::for_writing(unfinished);
-  Index offset = 0;
-  for (const std::string_view piece : pieces) {
-    file.write_at(offset, bytes_of(piece));
-    offset += std::ssize(piece);
-  }
-  file.sync();
-  if (rename(unfinished.c_str(), path.c_str()) != 0) {
-    fail("cannot write {}: {}", path.string(), std::strerror(errno));
-  }
-}
-
 }  // namespace
 
-void write_atomically(const fs::path& path, std::span<const std::string_view> pieces) {
+void write_atomically(const fs::path& path, const std::function<void(const fs::path&)>& write) {
   std::error_code ignored;
   const fs::file_status status = fs::status(path, ignored);
   if (fs::exists(status) && !fs::is_regular_file(status)) {
@@ -40,7 +26,10 @@ void write_atomically(const fs::path& path, std::span<const std::string_view> pi
       path.parent_path() / fmt::format(".{}.{}{}", path.filename().string(), gettid(), kUnfinished);
   fs::remove(unfinished, ignored);
   try {
-    write_beside(unfinished, path, pieces);
+    write(unfinished);
+    if (rename(unfinished.c_str(), path.c_str()) != 0) {
+      fail("cannot write {}: {}", path.string(), std::strerror(errno));
+    }
   } catch (const Error& error) {
     fs::remove(unfinished, ignored);
     // The user knows the file by its final name.
@@ -51,6 +40,18 @@ void write_atomically(const fs::path& path, std::span<const std::string_view> pi
     throw Error(error.code(), message);
   }
   sync_folder(path.parent_path());
+}
+
+void write_atomically(const fs::path& path, std::span<const std::string_view> pieces) {
+  write_atomically(path, [&](const fs::path& unfinished) {
+    const File file = File::for_writing(unfinished);
+    Index offset = 0;
+    for (const std::string_view piece : pieces) {
+      file.write_at(offset, bytes_of(piece));
+      offset += std::ssize(piece);
+    }
+    file.sync();
+  });
 }
 
 void write_atomically(const fs::path& path, std::string_view bytes) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <span>
 #include <string_view>
 
@@ -10,6 +11,9 @@ namespace lockstep::io {
 // or the new one. A failure leaves nothing behind.
 void write_atomically(const std::filesystem::path& path, std::string_view bytes);
 void write_atomically(const std::filesystem::path& path, std::span<const std::string_view> pieces);
+// The same for a file that `write` makes and syncs, under the name that it is given.
+void write_atomically(const std::filesystem::path& path,
+                      const std::function<void(const std::filesystem::path&)>& write);
 
 // Removes what writers that were killed left in `folder`. Only its one owner may call this.
 void remove_unfinished_writes(const std::filesystem::path& folder);

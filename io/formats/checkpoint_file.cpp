@@ -14,7 +14,7 @@ namespace {
 
 constexpr std::uint64_t kFormatVersion = 1;
 constexpr std::string_view kMagic = "Lockstep checkpoint\n";
-constexpr Index kHashedPiece = Index{1} << 20;
+constexpr std::uint64_t kHashedPiece = 1 << 20;
 
 // HDF5 leaves a file's first 512 bytes to its user. With the checksum there, damage is found before
 // the library, which trusts what it reads, sees the file. Every format version keeps this layout.
@@ -25,16 +25,26 @@ struct Seal {
   std::uint64_t checksum = 0;  // of the seal with 0 here, and then of the body
   std::array<char, 464> padding{};
 
-  std::uint64_t own_hash() const {
+  std::uint64_t checksum_of(const File& file) const {
     Seal blank = *this;
     blank.checksum = 0;
-    return hash_of(std::span(&blank, 1));
+    std::uint64_t hash = hash_of(std::span(&blank, 1));
+    std::vector<std::byte> piece;
+    for (std::uint64_t done = 0; done < body_bytes; done += kHashedPiece) {
+      piece.resize(std::min(kHashedPiece, body_bytes - done));
+      file.read_at(static_cast<Index>(sizeof blank + done), piece);
+      hash = hash_of(piece, hash);
+    }
+    return hash;
   }
 };
 static_assert(sizeof(Seal) == 512);
 
-std::string body_of(const std::filesystem::path& path, const CheckpointFile& contents) {
-  h5::Writer writer(path, h5::Writer::Place::memory);
+// Everything but the tensors' values, for each of which it returns a place.
+std::vector<Index> write_outline(const std::filesystem::path& path,
+                                 const CheckpointFile& contents) {
+  h5::Writer writer(path, sizeof(Seal));
+  std::vector<Index> offsets;
   writer.attribute("/", "format_version", Index{kFormatVersion});
   writer.group("metadata");
   for (const auto& [key, value] : contents.metadata) {
@@ -51,14 +61,33 @@ std::string body_of(const std::filesystem::path& path, const CheckpointFile& con
         fail("the tensor {} does not fill its shape", tensor.name);
       }
       order.push_back(tensor.name);
-      writer.dataset(fmt::format("tensors/{}/{}", group, tensor.name),
-                     {tensor.shape.begin(), tensor.shape.end()}, h5::Number::f32,
-                     tensor.values.data());
+      offsets.push_back(writer.reserve(fmt::format("tensors/{}/{}", group, tensor.name),
+                                       {tensor.shape.begin(), tensor.shape.end()},
+                                       h5::Number::f32));
     }
     writer.dataset("order/" + group, order);
   }
   writer.dataset("groups", groups);
-  return writer.bytes();
+  writer.close();
+  return offsets;
+}
+
+// The values go from the caller's memory straight to the file, and no loader waits for HDF5's lock
+// while they do.
+void write_sealed(const std::filesystem::path& path, const CheckpointFile& contents) {
+  const File file = File::for_writing(path);
+  const std::vector<Index> offsets = write_outline(path, contents);
+  auto offset = offsets.begin();
+  for (const auto& [group, tensors] : contents.groups) {
+    for (const NamedTensor& tensor : tensors) {
+      file.write_at(*offset++, std::as_bytes(std::span(tensor.values)));
+    }
+  }
+  Seal seal{.version = kFormatVersion, .body_bytes = file.size() - sizeof(Seal)};
+  kMagic.copy(seal.magic.data(), kMagic.size());
+  seal.checksum = seal.checksum_of(file);
+  file.write_at(0, std::as_bytes(std::span(&seal, 1)));
+  file.sync();
 }
 
 void check_seal(const std::filesystem::path& path) {
@@ -77,14 +106,7 @@ void check_seal(const std::filesystem::path& path) {
   if (seal.body_bytes != static_cast<std::uint64_t>(body_bytes)) {
     throw damaged(fmt::format("it has {} bytes of {}", file.size(), seal.body_bytes + sizeof seal));
   }
-  std::uint64_t checksum = seal.own_hash();
-  std::vector<std::byte> piece;
-  for (Index done = 0; done < body_bytes; done += kHashedPiece) {
-    piece.resize(std::min(kHashedPiece, body_bytes - done));
-    file.read_at(sizeof seal + done, piece);
-    checksum = hash_of(piece, checksum);
-  }
-  if (checksum != seal.checksum) throw damaged("its checksum is wrong");
+  if (seal.checksum_of(file) != seal.checksum) throw damaged("its checksum is wrong");
   if (seal.version > kFormatVersion) {
     reject("the checkpoint {} has format {}, and this program reads up to {}; use a newer Lockstep",
            path.string(), seal.version, kFormatVersion);
@@ -103,17 +125,8 @@ NamedTensor read_tensor(const h5::Reader& reader, const std::string& group,
 }  // namespace
 
 void write_checkpoint(const std::filesystem::path& path, const CheckpointFile& contents) {
-  // HDF5 works in memory, so a full disk is ours to report and no loader waits for the disk.
-  const std::string body = body_of(path, contents);
-  Seal seal{.version = kFormatVersion, .body_bytes = body.size()};
-  kMagic.copy(seal.magic.data(), kMagic.size());
-  std::uint64_t checksum = seal.own_hash();
-  for (std::size_t done = 0; done < body.size(); done += kHashedPiece) {
-    checksum = hash_of(std::string_view(body).substr(done, kHashedPiece), checksum);
-  }
-  seal.checksum = checksum;
-  const std::string_view pieces[] = {{reinterpret_cast<const char*>(&seal), sizeof seal}, body};
-  write_atomically(path, pieces);
+  write_atomically(
+      path, [&](const std::filesystem::path& unfinished) { write_sealed(unfinished, contents); });
 }
 
 CheckpointFile read_checkpoint(const std::filesystem::path& path) {

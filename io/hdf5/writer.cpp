@@ -57,22 +57,17 @@ struct Writer::State {
   }
 };
 
-Writer::Writer(const std::filesystem::path& path, Place place) : state_(std::make_unique<State>()) {
+Writer::Writer(const std::filesystem::path& path, Index user_block)
+    : state_(std::make_unique<State>()) {
   const auto held = lock();
   state_->path = path;
   state_->links = Handle(H5Pcreate(H5P_LINK_CREATE));
   H5Pset_create_intermediate_group(state_->links, 1);
   const Handle access = access_without_locks();
-  std::string name = path;
-  if (place == Place::memory) {
-    H5Pset_fapl_core(access, std::size_t{4} << 20, false);
-    // HDF5 would first read a file of that name into memory.
-    name = fmt::format("/dev/null/{}", static_cast<const void*>(this));
-  } else {
-    H5Pset_libver_bounds(access, H5F_LIBVER_V18, H5F_LIBVER_V18);  // for attributes over 64 KiB
-  }
+  H5Pset_libver_bounds(access, H5F_LIBVER_V18, H5F_LIBVER_V18);  // for attributes over 64 KiB
   const Handle creation = timeless(H5P_FILE_CREATE);
-  state_->file = Handle(state_->check(H5Fcreate(name.c_str(), H5F_ACC_TRUNC, creation, access)));
+  H5Pset_userblock(creation, user_block);
+  state_->file = Handle(state_->check(H5Fcreate(path.c_str(), H5F_ACC_TRUNC, creation, access)));
 }
 
 Writer::~Writer() = default;
@@ -128,15 +123,6 @@ void Writer::attribute(const std::string& object, const std::string& name,
 void Writer::close() {
   const auto held = lock();
   state_->check(H5Fclose(state_->file.release()));
-}
-
-std::string Writer::bytes() {
-  const auto held = lock();
-  state_->check(H5Fflush(state_->file, H5F_SCOPE_LOCAL));
-  std::string image(state_->check(H5Fget_file_image(state_->file, nullptr, 0)), '\0');
-  state_->check(H5Fget_file_image(state_->file, image.data(), image.size()));
-  state_->file = Handle();
-  return image;
 }
 
 }  // namespace lockstep::io::h5

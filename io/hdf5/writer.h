@@ -14,9 +14,8 @@ namespace lockstep::io::h5 {
 // time is recorded, so equal contents give equal bytes.
 class Writer {
  public:
-  enum class Place { disk, memory };  // in memory, `path` only names the file in messages
-
-  Writer(const std::filesystem::path& path, Place place);
+  // The first `user_block` bytes (0, or a power of two from 512) are left to the caller.
+  explicit Writer(const std::filesystem::path& path, Index user_block = 0);
   Writer(const Writer&) = delete;
   Writer& operator=(const Writer&) = delete;
   ~Writer();
@@ -33,8 +32,7 @@ class Writer {
   void attribute(const std::string& object, const std::string& name,
                  const std::vector<std::string>& texts);
 
-  void close();         // of a file on disk; throws if it could not be written
-  std::string bytes();  // of a file in memory
+  void close();  // throws if the file could not be written
 
  private:
   struct State;

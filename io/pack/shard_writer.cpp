@@ -36,7 +36,7 @@ void ShardWriter::spill() {
 // Returns the offset that the images belong at.
 Index ShardWriter::write_tables() const {
   const SplitInfo& info = entry_.info;
-  h5::Writer writer(path_, h5::Writer::Place::disk);
+  h5::Writer writer(path_);
   writer.attribute("/", "format_version", kShardFormat);
   writer.attribute("/", kEntryAttribute, to_json({.shards = {entry_}}));
   if (!info.class_names.empty()) writer.attribute("/", "class_names", info.class_names);

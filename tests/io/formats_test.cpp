@@ -67,22 +67,33 @@ TEST_F(Files, ANewerCheckpointIsNotCalledDamaged) {
   EXPECT_TRUE(says(rejection([&] { io::read_checkpoint(path); }), {"format 2", "newer"}));
 }
 
-TEST_F(Files, AFullDiskKeepsTheOldCheckpointAndLeavesNoDebris) {
+TEST_F(Files, AFullDiskKeepsTheOldCheckpointLeavesNoDebrisAndSpoilsNoLaterOne) {
+  checkpoint.groups["large"] = {{"weight", {20000}, std::vector<float>(20000, 1)}};
+  io::write_checkpoint(path, checkpoint);
+  const rlim_t size = fs::file_size(path);
   io::write_checkpoint(path, {});
-  const auto write_without_room = [&] {
-    signal(SIGXFSZ, SIG_IGN);
-    const rlimit room{2000, 2000};
+  const auto handler = signal(SIGXFSZ, SIG_IGN);
+  rlimit usual{};
+  getrlimit(RLIMIT_FSIZE, &usual);
+  const std::size_t open_files = names_in("/proc/self/fd").size();
+  for (rlim_t bytes = 0; bytes < size; bytes += bytes / 4 + 150) {
+    const rlimit room{bytes, usual.rlim_max};
+    std::string message;
     setrlimit(RLIMIT_FSIZE, &room);
     try {
       io::write_checkpoint(path, checkpoint);
     } catch (const Error& error) {
-      _exit(says(error.what(), {"cannot write " + path.string()}) ? static_cast<int>(error.code())
-                                                                  : 9);
+      if (error.code() == ExitCode::failure) message = error.what();
     }
-  };
-  EXPECT_EXIT(write_without_room(), ::testing::ExitedWithCode(1), "");
-  EXPECT_TRUE(io::read_checkpoint(path) == io::CheckpointFile{});
-  EXPECT_EQ(names_in(folder.path()), Names{"file"});
+    setrlimit(RLIMIT_FSIZE, &usual);
+    EXPECT_EQ(message, "cannot write " + path.string() + ": File too large") << bytes;
+    EXPECT_TRUE(io::read_checkpoint(path) == io::CheckpointFile{});
+    EXPECT_EQ(names_in(folder.path()), Names{"file"});
+    EXPECT_EQ(names_in("/proc/self/fd").size(), open_files) << bytes;
+  }
+  signal(SIGXFSZ, handler);
+  io::write_checkpoint(path, checkpoint);
+  EXPECT_TRUE(io::read_checkpoint(path) == checkpoint);
 }
 
 TEST_F(Files, CheckpointsAreWrittenWhileDataIsRead) {
