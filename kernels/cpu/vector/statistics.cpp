@@ -1,5 +1,7 @@
 // Sums over rows. Blocks of a fixed number of rows are summed in f32, and the blocks' sums in f64,
 // so the error does not grow with the batch and the threads do not show in the result.
+#include <array>
+
 #include "kernels/cpu/plan.h"
 #include "kernels/cpu/team.h"
 
@@ -17,20 +19,30 @@ constexpr Index kBlockRows = 256;
 // Rows that one vector of channels goes down at a time: few enough to prefetch side by side.
 constexpr Index kStripRows = 8;
 
+constexpr Index kStretchValues = 65536;  // read in rising order, for the prefetchers
+
 Range rows_of_block(const Shape& shape, Index block) {
   return {block * kBlockRows, std::min(kBlockRows, shape.rows() - block * kBlockRows)};
 }
 
-// Fills `sums`, [2, channels], by calling `add(row, channel, part, first_sum, second_sum)`.
+// Fills `sums`, [2, channels], by calling `add(row, channel, part, first_sum, second_sum)`. Strips
+// hide the order of memory from the processor, so the two `inputs` are fetched ahead by hand.
 template <class Add>
-HWY_INLINE void sum_block(Range rows, Index channels, float* sums, const Add& add) {
+HWY_INLINE void sum_block(Range rows, Index channels, float* sums,
+                          std::array<const float*, 2> inputs, const Add& add) {
+  constexpr Index kLeastLead = 1024;
   std::fill_n(sums, 2 * channels, 0.0F);
   for (Index top = rows.first; top < rows.end(); top += kStripRows) {
     const Index bottom = std::min(top + kStripRows, rows.end());
+    Index ahead = top * channels + std::max(kStripRows * channels, kLeastLead);
     for_vectors(channels, [&](Index c, auto part) LOCKSTEP_INLINED {
       Floats first = zeros();
       Floats second = zeros();
-      for (Index row = top; row < bottom; ++row) add(row, c, part, first, second);
+      for (Index row = top; row < bottom; ++row, ahead += part.count) {
+        if (inputs[0]) __builtin_prefetch(inputs[0] + ahead, 0, 2);
+        if (inputs[1]) __builtin_prefetch(inputs[1] + ahead, 0, 2);
+        add(row, c, part, first, second);
+      }
       part.store(first + part.load(sums + c), sums + c);
       part.store(second + part.load(sums + channels + c), sums + channels + c);
     });
@@ -42,11 +54,16 @@ template <class Request, class Sum, class Finish>
 Task plan_sums(const Request& op, const Shape& shape, Sum sum, Finish finish) {
   const Index blocks = ceil_div(shape.rows(), kBlockRows);
   const Index entry = 2 * shape.channels();
+  const Index stretch = ceil_div(kStretchValues, kBlockRows * shape.channels());
   return {blocks * entry * Index{sizeof(float)}, [=](std::byte* workspace) {
             auto* table = reinterpret_cast<float*>(workspace);
             share_out(blocks, kBlockRows * shape.channels(), [&](Range share) {
-              for (Index block = share.first; block < share.end(); ++block) {
-                sum(op, rows_of_block(shape, block), table + block * entry);
+              // From the end, which the op before has left in the cache, to the start, where the
+              // next begins.
+              for (Index end = share.end(); end > share.first; end -= stretch) {
+                for (Index block = std::max(end - stretch, share.first); block < end; ++block) {
+                  sum(op, rows_of_block(shape, block), table + block * entry);
+                }
               }
             });
             finish(op, table);
@@ -58,7 +75,7 @@ void sum_distances(const Moments& op, Range rows, float* sums) {
   const Index channels = op.x.shape().channels();
   const float* x = op.x.data<float>();
   const float* pivot = x + rows.first * channels;
-  sum_block(rows, channels, sums,
+  sum_block(rows, channels, sums, {x, nullptr},
             [&](Index row, Index c, auto part, Floats& sum, Floats& squares) LOCKSTEP_INLINED {
               const Floats distance = part.load(x + row * channels + c) - part.load(pivot + c);
               sum += distance;
@@ -94,7 +111,7 @@ void sum_gradients(const ChannelSums& op, Range rows, float* sums) {
   const auto* mask = op.mask.data<std::uint8_t>();
   const float* x = op.x.data<float>();
   const float* mean = op.mean.data<float>();
-  sum_block(rows, channels, sums,
+  sum_block(rows, channels, sums, {dy, x},
             [&](Index row, Index c, auto part, Floats& sum, Floats& centred) LOCKSTEP_INLINED {
               const Index at = row * channels + c;
               Floats g = part.load(dy + at);
