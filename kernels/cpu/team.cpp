@@ -1,10 +1,12 @@
 #include "kernels/cpu/team.h"
 
-#include <omp.h>
-
 #ifdef __x86_64__
 #include <xmmintrin.h>
 #endif
+
+// Not from <omp.h>: clang-tidy cannot parse GCC's, and its own is a package more.
+extern "C" int omp_get_max_threads();
+extern "C" void omp_set_num_threads(int threads);
 
 namespace lockstep::cpu {
 namespace {

@@ -48,16 +48,16 @@ Task plan_convolution(const Convolution& op) {
   return plan_direct(op);
 }
 
-// A dense layer is a 1x1 convolution over one row of pixels.
+// A dense layer is a 1x1 convolution over images of one pixel.
 Task plan_dense(Pass pass, const Tensor& x, const Tensor& weights, const Tensor& y,
                 bool accumulate = false) {
   const Index samples = x.shape()[0];
   const Index outputs = weights.shape()[0];
   const Index inputs = weights.elements() / outputs;
   return plan_convolution({.pass = pass,
-                           .x = x.reshaped({1, 1, samples, inputs}),
+                           .x = x.reshaped({samples, 1, 1, inputs}),
                            .filter = weights.reshaped({outputs, 1, 1, inputs}),
-                           .y = y.reshaped({1, 1, samples, outputs}),
+                           .y = y.reshaped({samples, 1, 1, outputs}),
                            .accumulate = accumulate});
 }
 

@@ -15,7 +15,6 @@ namespace {
 // A tile's sums fill three quarters of the registers.
 constexpr bool kManyRegisters = HWY_TARGET == HWY_AVX3 || HWY_ARCH_ARM_A64;
 constexpr int kMostVectors = kManyRegisters ? 4 : 2;
-constexpr int tile_rows(int vectors) { return vectors >= std::min(kMostVectors, 3) ? 6 : 8; }
 
 // Spreads prefetches evenly over a product. A burst of them would stall the arithmetic, so wide
 // tiles issue one at each depth; narrow ones have no load slots to spare, and their bursts are
@@ -116,44 +115,39 @@ HWY_INLINE void multiply_tile(const Product& product, const Corner& corner, Inde
   }
 }
 
-// All rows of the `kVectors` vectors from `column` on.
-template <int kVectors, class Part>
-HWY_INLINE void multiply_strip(const Product& product, const Corner& corner, Part last,
-                               Prefetcher (&ahead)[2]) {
-  constexpr int kRows = tile_rows(kVectors);
-  Index row = 0;
-  // Two tiles of four rows are faster than one of six and one of four.
-  for (; row + kRows <= product.rows && (kRows == 8 || product.rows - row != 8); row += kRows) {
-    multiply_tile<kRows, kVectors>(product, corner, row, last, ahead);
-  }
-  for (; row < product.rows; row += 4) {
-    multiply_tile<4, kVectors>(product, corner, row, last, ahead);
-  }
-}
-
 constexpr Index kStrip = kMostVectors * kWidth;
 
-HWY_NOINLINE void multiply_full_strip(const Product& product, const Corner& corner,
-                                      Prefetcher (&ahead)[2]) {
-  multiply_strip<kMostVectors>(product, corner, Whole{}, ahead);
+// One band of rows, across all columns. The last strip has `kVectors` vectors.
+template <int kRows, int kVectors, class Part>
+HWY_INLINE void multiply_band(const Product& product, Corner corner, Index row, Part last,
+                              Prefetcher (&ahead)[2]) {
+  if constexpr (kStrip < kPanelWidth) {
+    for (Index left = product.columns; left > kStrip;
+         left -= kStrip, corner.b += kStrip, corner.c += kStrip) {
+      multiply_tile<kRows, kMostVectors>(product, corner, row, Whole{}, ahead);
+    }
+  }
+  multiply_tile<kRows, kVectors>(product, corner, row, last, ahead);
 }
 
-// The last strip has `kVectors` vectors.
 template <int kVectors, class Part>
-HWY_NOINLINE void multiply_strips(const Product& request, Part last) {
+HWY_NOINLINE void multiply_bands(const Product& request, Part last) {
+  constexpr int kRows = kStrip >= kPanelWidth && kVectors <= 2 ? 8 : 6;
   const Product product = request;  // which no store can alias
-  const Index full_strips = (product.columns - 1) / kStrip;
   const Index tiles =
-      ceil_div(product.rows, tile_rows(kVectors)) * (full_strips + 1) * product.repeats;
+      ceil_div(product.rows, kRows) * ceil_div(product.columns, kStrip) * product.repeats;
   Prefetcher ahead[2] = {{product.ahead[0], tiles, product.depth, product.b},
                          {product.ahead[1], tiles, product.depth, product.b}};
   for (Index i = 0; i < product.repeats; ++i) {
-    Corner corner{product.a + i * product.a_step, product.b + i * product.b_step,
-                  product.c + i * product.c_step};
-    for (Index strip = 0; strip < full_strips; ++strip, corner.b += kStrip, corner.c += kStrip) {
-      multiply_full_strip(request, corner, ahead);
+    const Corner corner{product.a + i * product.a_step, product.b + i * product.b_step,
+                        product.c + i * product.c_step};
+    Index row = 0;
+    // Two bands of four rows are faster than one of six and one of four.
+    for (; row + kRows <= product.rows && (kRows == 8 || product.rows - row != 8); row += kRows) {
+      multiply_band<kRows, kVectors>(product, corner, row, last, ahead);
     }
-    multiply_strip<kVectors>(product, corner, last, ahead);
+    for (; row < product.rows; row += 4)
+      multiply_band<4, kVectors>(product, corner, row, last, ahead);
   }
 }
 
@@ -161,9 +155,9 @@ template <int kVectors>
 HWY_INLINE void multiply_up_to(const Product& product) {
   const Index in_last = (product.columns - 1) % kStrip + 1 - (kVectors - 1) * kWidth;
   if (in_last == kWidth) {
-    multiply_strips<kVectors>(product, Whole{});
+    multiply_bands<kVectors>(product, Whole{});
   } else if (in_last > 0) {
-    if constexpr (kWidth > 1) multiply_strips<kVectors>(product, Partial{in_last});
+    if constexpr (kWidth > 1) multiply_bands<kVectors>(product, Partial{in_last});
   } else if constexpr (kVectors > 1) {
     multiply_up_to<kVectors - 1>(product);
   }

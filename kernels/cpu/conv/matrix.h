@@ -29,7 +29,8 @@ enum class Lines { no, rows_of_a, depths_of_a };
 // c[c_rows[m] + n] = sum over d of a[a_rows[m] + a_depths[d]] * b[d * b_pitch + n]
 //
 // The tables let `a` be a matrix, its transpose, or the windows of an image, all without a copy.
-// The rows of `b` must be readable up to the next multiple of kLine.
+// There are kPanelWidth columns at most, and the rows of `b` must be readable up to the next
+// multiple of kLine.
 struct Product {
   Index rows = 0, columns = 0, depth = 0;
   const float* a = nullptr;
@@ -45,7 +46,7 @@ struct Product {
   Lines lines = Lines::no;
   std::array<Ahead, 2> ahead{};  // fetched bit by bit, behind the arithmetic
 };
-void multiply(const Product& product);
+void multiply(const Product& op);
 
 // `rows` and `columns` are those of the source.
 struct Move {
@@ -56,7 +57,7 @@ struct Move {
   Index to_pitch = 0;
   bool accumulate = false;
 };
-void copy_matrix(const Move& move);
-void transpose_matrix(const Move& move);
+void copy_matrix(const Move& op);
+void transpose_matrix(const Move& op);
 
 }  // namespace lockstep::cpu

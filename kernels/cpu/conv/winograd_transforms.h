@@ -28,9 +28,9 @@ struct TileTransform {
   Planes planes;
   bool accumulate = false;  // into the images
 };
-void transform_inputs(const TileTransform& request);
-void transform_output_gradients(const TileTransform& request);
-void restore_outputs(const TileTransform& request);
+void transform_inputs(const TileTransform& op);
+void transform_output_gradients(const TileTransform& op);
+void restore_outputs(const TileTransform& op);
 
 // The value at (row, tap, column) lies at taps[row * row_pitch + tap * tap_pitch + column].
 struct FilterTransform {
@@ -41,7 +41,7 @@ struct FilterTransform {
   Planes planes;
   bool accumulate = false;  // into the taps
 };
-void transform_filters(const FilterTransform& request);
-void restore_filter_gradients(const FilterTransform& request);
+void transform_filters(const FilterTransform& op);
+void restore_filter_gradients(const FilterTransform& op);
 
 }  // namespace lockstep::cpu

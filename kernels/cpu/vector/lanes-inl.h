@@ -20,7 +20,7 @@
 // Defines NAME as the best version of FUNCTION for this processor.
 #define LOCKSTEP_DISPATCH(RESULT, NAME, REQUEST, FUNCTION) \
   HWY_EXPORT(FUNCTION);                                    \
-  RESULT NAME(const REQUEST& request) { return HWY_DYNAMIC_DISPATCH(FUNCTION)(request); }
+  RESULT NAME(const REQUEST& op) { return HWY_DYNAMIC_DISPATCH(FUNCTION)(op); }
 
 HWY_BEFORE_NAMESPACE();
 namespace lockstep::cpu::HWY_NAMESPACE {

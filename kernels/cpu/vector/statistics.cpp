@@ -49,7 +49,8 @@ HWY_INLINE void sum_block(Range rows, Index channels, float* sums,
   }
 }
 
-// `sum(op, rows, sums)` fills one block's entry of a table, and `finish(op, table)` merges them.
+// `sum(op, rows, sums)` fills one block's entry of a table, and `finish(op, table, channels)`
+// merges them.
 template <class Request, class Sum, class Finish>
 Task plan_sums(const Request& op, const Shape& shape, Sum sum, Finish finish) {
   const Index blocks = ceil_div(shape.rows(), kBlockRows);
@@ -66,7 +67,7 @@ Task plan_sums(const Request& op, const Shape& shape, Sum sum, Finish finish) {
                 }
               }
             });
-            finish(op, table);
+            share_out(shape.channels(), 4 * blocks, [&](Range share) { finish(op, table, share); });
           }};
 }
 
@@ -83,12 +84,12 @@ void sum_distances(const Moments& op, Range rows, float* sums) {
             });
 }
 
-void finish_moments(const Moments& op, const float* table) {
+void finish_moments(const Moments& op, const float* table, Range share) {
   const Index channels = op.x.shape().channels();
   const Index rows = op.x.shape().rows();
   const float* x = op.x.data<float>();
   float* moments = op.moments.data<float>();
-  for (Index c = 0; c < channels; ++c) {
+  for (Index c = share.first; c < share.end(); ++c) {
     double sum = 0;  // of distances from the very first row
     double squares = 0;
     const float* entry = table + c;
@@ -121,10 +122,10 @@ void sum_gradients(const ChannelSums& op, Range rows, float* sums) {
             });
 }
 
-void finish_gradients(const ChannelSums& op, const float* table) {
+void finish_gradients(const ChannelSums& op, const float* table, Range share) {
   const Index channels = op.dy.shape().channels();
   const Index blocks = ceil_div(op.dy.shape().rows(), kBlockRows);
-  for (Index c = 0; c < channels; ++c) {
+  for (Index c = share.first; c < share.end(); ++c) {
     double sum = 0;
     double centred = 0;
     for (Index block = 0; block < blocks; ++block) {
