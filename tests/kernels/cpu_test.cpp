@@ -25,7 +25,9 @@ void check_on_every_target(const std::vector<OpCase>& cases) {
     for (const std::int64_t disabled : kDisabledTargets) {
       hwy::DisableTargets(disabled);
       for (const auto& device : devices) {
-        const bool repeat = disabled == 0 || device == devices.back();
+        // The plain loops are slow, and how threads share work does not depend on the target.
+        if (disabled == kDisabledTargets.back() && device != devices.back()) continue;
+        const bool repeat = disabled == 0 || device == devices[1];
         EXPECT_EQ(trial.faults_on(*device, repeat), "")
             << cpu::library_versions() << ", threads: " << device->facts().threads;
       }

@@ -21,10 +21,12 @@ struct Convolution {
 
 // For one group.
 Task plan_direct(const Convolution& op);
+Task plan_direct_gradient(const Convolution& op);  // its backward_filter pass
 
 // For one group, and a rule of kTileRules that fits the window and the pass.
 struct TileRule;
 Task plan_winograd(const Convolution& op, const TileRule& rule);
+Task plan_winograd_gradient(const Convolution& op, const TileRule& rule);
 
 // For one channel and one filter in each group, a 3x3 window and a stride of 1.
 Task plan_depthwise(const Convolution& op);

@@ -12,8 +12,6 @@ constexpr Index kSlabDepth = 512;
 constexpr Index kChunkValues = 32768;
 constexpr Index kLeastChunkRows = 192;
 constexpr Index kMostChunkRows = 1024;
-// This many pixels of one panel of dy fill the first-level cache.
-constexpr Index kGradientDepth = 128;
 
 // Along one axis: which of the filter's taps a window meets, and where its results go.
 struct Course {
@@ -172,101 +170,10 @@ class Correlation {
   std::vector<Scratch> scratch_;
 };
 
-// The transposed gradient is the transposed matrix of windows times dy. That way round, vectors
-// run along the filters, and are full even where the images have three channels.
-class FilterGradient {
- public:
-  explicit FilterGradient(const Convolution& op)
-      : op_(op),
-        windows_(op.x, op.window, op.y.shape()[1], op.y.shape()[2], true),
-        rows_(std::ssize(windows_.offsets())),
-        panels_(panels_of(op.y.shape()[3])),
-        grid_(windows_.lines(), panels_.count(), 0.1, 48.0 / windows_.per_line()),
-        chunk_lines_(std::max<Index>(1, kGradientDepth / windows_.per_line())),
-        sum_rows_(multiples_of(panels_.size, rows_)),
-        gradients_(op.filter, grid_.row_parts, layout_) {
-    const Index pixels = chunk_lines_ * windows_.per_line();
-    for (int member = 0; member < grid_.members(); ++member) {
-      scratch_.push_back(
-          {layout_.add(windows_.scratch_for(chunk_lines_)), layout_.add(pixels * panels_.size),
-           layout_.add(grid_.panels_of(member, panels_.count()).count * rows_ * panels_.size),
-           layout_.add<Index>(pixels)});
-    }
-  }
-
-  Index workspace_bytes() const { return layout_.bytes(); }
-
-  void run(std::byte* workspace) const {
-    Team::run(grid_.members(), [&](int member) { run_share(member, workspace); });
-    gradients_.add_up(workspace);
-  }
-
- private:
-  struct Scratch {
-    Slot<float> padded, dy, sums;
-    Slot<Index> starts;
-  };
-
-  void run_share(int member, std::byte* workspace) const {
-    const Scratch& scratch = scratch_[member];
-    const Range share = grid_.rows_of(member, windows_.lines());
-    const Range panels = grid_.panels_of(member, panels_.count());
-    const Pieces chunks(share.count, chunk_lines_);
-    const Index filters = panels_.total;
-    const Index width = panels_.size;
-    float* gradient = gradients_.part(grid_.row_part(member), workspace);
-    for (Index chunk = 0; chunk < chunks.count(); ++chunk) {
-      const Range lines{share.first + chunks[chunk].first, chunks[chunk].count};
-      const Index pixels = lines.count * windows_.per_line();
-      const float* x =
-          windows_.open(lines, scratch.padded.in(workspace), scratch.starts.in(workspace));
-      const float* dy = op_.y.data<float>() + lines.first * windows_.per_line() * filters;
-      const Index next_lines = std::max<Index>(chunks[chunk + 1].count, 0);
-      const Ahead next_x = windows_.source_of({lines.end(), next_lines});
-      const Ahead next_dy{dy + pixels * filters, next_lines * windows_.per_line() * filters};
-      for (Index i = 0; i < panels.count; ++i) {
-        const Range columns = panels_[panels.first + i];
-        const bool packed_already = filters == width;
-        if (!packed_already) {
-          copy_matrix({pixels, columns.count, dy + columns.first, filters, scratch.dy.in(workspace),
-                       width});
-        }
-        float* sums = scratch.sums.in(workspace) + i * rows_ * width;
-        multiply({.rows = rows_,
-                  .columns = columns.count,
-                  .depth = pixels,
-                  .a = x,
-                  .a_rows = windows_.offsets().data(),
-                  .a_depths = scratch.starts.in(workspace),
-                  .b = packed_already ? dy : scratch.dy.in(workspace),
-                  .b_pitch = width,
-                  .c = sums,
-                  .c_rows = sum_rows_.data(),
-                  .accumulate = chunk > 0,
-                  .ahead = {next_x.part(i, panels.count), next_dy.part(i, panels.count)}});
-        if (next_lines > 0) continue;
-        transpose_matrix(
-            {rows_, columns.count, sums, width, gradient + columns.first * rows_, rows_});
-      }
-    }
-  }
-
-  Convolution op_;
-  Windows windows_;
-  Index rows_;
-  Pieces panels_;
-  Grid grid_;
-  Index chunk_lines_;
-  std::vector<Index> sum_rows_;
-  WorkspaceLayout layout_;
-  PartialGradients gradients_;
-  std::vector<Scratch> scratch_;
-};
-
 }  // namespace
 
 Task plan_direct(const Convolution& op) {
-  if (op.pass == Pass::backward_filter) return task_of(FilterGradient(op));
+  if (op.pass == Pass::backward_filter) return plan_direct_gradient(op);
   const auto& [rows, columns] = op.window;
   if (op.pass == Pass::forward) {
     return task_of(Correlation(op, {rows, op.y.shape()[1]}, {columns, op.y.shape()[2]}));

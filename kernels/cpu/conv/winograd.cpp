@@ -1,120 +1,18 @@
-// Winograd convolution, a block of tiles at a time, so that the transformed data, which is larger
-// than the images, never leaves the caches.
-#include "kernels/cpu/conv/convolution.h"
-#include "kernels/cpu/conv/tiling.h"
-#include "kernels/cpu/conv/winograd_transforms.h"
+#include "kernels/cpu/conv/winograd_blocks.h"
 #include "kernels/cpu/team.h"
 
 namespace lockstep::cpu {
 namespace {
 
-// Sized for a second-level cache of 0.5 to 2 MiB. Halving or doubling any costs under a tenth.
+// Tuned with a second-level cache of 1 MiB. A slab is a run of source channels.
 constexpr Index kMostTilesInOneBlock = 144;
 constexpr Index kKeptSlab = 128;
 constexpr Index kPassingSlab = 64;
-constexpr Index kGradientBlockTiles = 64;
 
 // Filters that the cache cannot hold are read once for each block, and so want larger ones.
 Index block_tiles_for(const Convolution& op, const TileRule& rule) {
   const Index pairs = op.filter.elements() / rule.taps();
-  return (pairs > 128 * 128 ? 48 : 24) * (rule.points() < 16 ? 2 : 1);
-}
-
-// A tensor with tiles laid over it, as the inputs or as the outputs of a rule.
-class Tiled {
- public:
-  static Tiled outputs(const Tensor& images, const TileRule& rule) {
-    return {images, images.shape(), rule, rule.down.outputs, 0, 0};
-  }
-
-  // Backward, the taps are reversed, and so the padding is what they reach beyond it.
-  static Tiled inputs(const Convolution& op, const TileRule& rule) {
-    const auto& [rows, columns] = op.window;
-    if (op.pass != Pass::backward_data) {
-      return {op.x, op.y.shape(), rule, rule.down.input_step, rows.pad_before, columns.pad_before};
-    }
-    const auto padding = [](const Slide& slide) {
-      return (slide.size - 1 - slide.pad_before) / slide.stride;
-    };
-    return {op.y, op.x.shape(), rule, rule.down.input_step, padding(rows), padding(columns)};
-  }
-
-  Index tiles() const { return images_.shape()[0] * form_.tiles_down * form_.tiles_across; }
-  Index channels() const { return form_.channels; }
-
-  TiledImages now() const {
-    TiledImages images = form_;
-    images.start = images_.data<float>();
-    return images;
-  }
-
-  // About the pixels that these tiles touch and earlier ones do not.
-  Ahead pixels_of(Range tiles) const {
-    if (tiles.count <= 0) return {};
-    const auto rows_before = [&](Index tile) {
-      const Index line = ceil_div(tile, form_.tiles_across);
-      const Index down = line % form_.tiles_down;
-      return line / form_.tiles_down * form_.height +
-             (down == 0 ? 0 : std::min(down * step_down_ + form_.pad_top, form_.height));
-    };
-    const Index first = rows_before(tiles.first);
-    const Index row_size = form_.width * form_.channels;
-    return {images_.data<float>() + first * row_size,
-            (rows_before(tiles.end()) - first) * row_size};
-  }
-
-  Ahead pixels_after(Range block) const {
-    return pixels_of({block.end(), std::min(block.count, tiles() - block.end())});
-  }
-
- private:
-  Tiled(Tensor images, const Shape& outputs, const TileRule& rule, Index step_down, Index pad_top,
-        Index pad_left)
-      : images_(std::move(images)),
-        form_{nullptr,
-              images_.shape()[1],
-              images_.shape()[2],
-              images_.shape()[3],
-              ceil_div(outputs[1], rule.down.outputs),
-              ceil_div(outputs[2], rule.across.outputs),
-              pad_top,
-              pad_left},
-        step_down_(step_down) {}
-
-  Tensor images_;
-  TiledImages form_;
-  Index step_down_;
-};
-
-// Several sets of planes, end to end in the workspace.
-class PlaneSets {
- public:
-  PlaneSets(const TileRule& rule, Index sets, Index rows, Index pitch, WorkspaceLayout& layout)
-      : pitch_(pitch),
-        plane_pitch_(odd_lines(rows * pitch)),
-        set_pitch_(rule.points() * plane_pitch_),
-        slot_(layout.add(sets * set_pitch_)) {}
-
-  Planes at(Index set, std::byte* workspace) const {
-    return {slot_.in(workspace) + set * set_pitch_, pitch_, plane_pitch_};
-  }
-
- private:
-  Index pitch_, plane_pitch_, set_pitch_;
-  Slot<float> slot_;
-};
-
-// Multiplies each point's matrices; `product` gives their number, sizes and tables.
-void multiply_planes(Product product, const Planes& a, const Planes& b, const Planes& c) {
-  product.a = a.start;
-  product.b = b.start;
-  product.b_pitch = b.pitch;
-  product.c = c.start;
-
-  product.a_step = a.plane_pitch;
-  product.b_step = b.plane_pitch;
-  product.c_step = c.plane_pitch;
-  multiply(product);
+  return tiles_in_room_of(pairs > 128 * 128 ? 48 : 24, rule);
 }
 
 // The forward pass, or the backward pass as a convolution of dy with the filters turned round.
@@ -246,96 +144,10 @@ class Correlation {
   Slot<float> transposed_;
 };
 
-// Each block's sums go straight back to taps, so the points of all filters never exist.
-class FilterGradient {
- public:
-  FilterGradient(const Convolution& op, const TileRule& rule)
-      : rule_(&rule),
-        x_(Tiled::inputs(op, rule)),
-        dy_(Tiled::outputs(op.y, rule)),
-        channels_(panels_of(x_.channels())),
-        filters_(dy_.channels(), kPanelWidth, kLine),
-        grid_(x_.tiles(), filters_.count(), 0.15, 16),
-        block_tiles_(
-            std::min<Index>(x_.tiles(), kGradientBlockTiles * (rule.points() < 16 ? 2 : 1))),
-        filter_rows_(multiples_of(1, filters_.size)),
-        tile_depths_(multiples_of(filters_.size, block_tiles_)),
-        sum_rows_(multiples_of(channels_.size, filters_.size)),
-        inputs_(rule, grid_.members() * channels_.count(), block_tiles_, channels_.size, layout_),
-        output_gradients_(rule, grid_.members(), block_tiles_, filters_.size, layout_),
-        sums_(rule, grid_.members(), filters_.size, channels_.size, layout_),
-        gradients_(op.filter, grid_.row_parts, layout_) {}
-
-  Index workspace_bytes() const { return layout_.bytes(); }
-
-  void run(std::byte* workspace) const {
-    Team::run(grid_.members(), [&](int member) {
-      const Range share = grid_.rows_of(member, x_.tiles());
-      for (Index first = share.first; first < share.end(); first += block_tiles_) {
-        run_block({first, std::min(block_tiles_, share.end() - first)}, first > share.first, member,
-                  workspace);
-      }
-    });
-    gradients_.add_up(workspace);
-  }
-
- private:
-  void run_block(Range tiles, bool accumulate, int member, std::byte* workspace) const {
-    const Index panels = channels_.count();
-    for (Index panel = 0; panel < panels; ++panel) {
-      transform_inputs({rule_, x_.now(), tiles, channels_[panel],
-                        inputs_.at(member * panels + panel, workspace)});
-    }
-    const Ahead next_x = x_.pixels_after(tiles);
-    const Ahead next_dy = dy_.pixels_after(tiles);
-    const Planes output_gradients = output_gradients_.at(member, workspace);
-    const Planes sums = sums_.at(member, workspace);
-    float* gradient = gradients_.part(grid_.row_part(member), workspace);
-    const Index channels = x_.channels();
-    const Index taps = rule_->taps();
-    const Range groups = grid_.panels_of(member, filters_.count());
-    for (Index group = groups.first; group < groups.end(); ++group) {
-      const Range filters = filters_[group];
-      transform_output_gradients({rule_, dy_.now(), tiles, filters, output_gradients});
-      for (Index panel = 0; panel < panels; ++panel) {
-        const Range columns = channels_[panel];
-        const Index step = (group - groups.first) * panels + panel;
-        multiply_planes(
-            {.rows = filters.count,
-             .columns = columns.count,
-             .depth = tiles.count,
-             .a_rows = filter_rows_.data(),
-             .a_depths = tile_depths_.data(),
-             .c_rows = sum_rows_.data(),
-             .repeats = rule_->points(),
-             .lines =
-                 filters_.size == kLine && channels_.size == kLine ? Lines::depths_of_a : Lines::no,
-             .ahead = {next_x.part(step, groups.count * panels),
-                       next_dy.part(step, groups.count * panels)}},
-            output_gradients, inputs_.at(member * panels + panel, workspace), sums);
-        restore_filter_gradients({rule_, gradient + filters.first * taps * channels + columns.first,
-                                  taps * channels, channels, filters.count, columns.count, sums,
-                                  accumulate});
-      }
-    }
-  }
-
-  const TileRule* rule_;
-
-  Tiled x_, dy_;
-  Pieces channels_, filters_;
-  Grid grid_;
-  Index block_tiles_;
-  std::vector<Index> filter_rows_, tile_depths_, sum_rows_;
-  WorkspaceLayout layout_;
-  PlaneSets inputs_, output_gradients_, sums_;
-  PartialGradients gradients_;
-};
-
 }  // namespace
 
 Task plan_winograd(const Convolution& op, const TileRule& rule) {
-  if (op.pass == Pass::backward_filter) return task_of(FilterGradient(op, rule));
+  if (op.pass == Pass::backward_filter) return plan_winograd_gradient(op, rule);
   return task_of(Correlation(op, rule));
 }
 

@@ -132,22 +132,45 @@ void add_pools(Cases& cases, const Shape& x, const Window& window) {
 }
 
 // Any window and channels, to find the corners that the chosen cases miss.
-ConvShape random_conv(Random random) {
+ConvShape random_conv(int seed) {
   std::uint64_t draws = 0;
   const auto between = [&](int low, int high) {
-    return low + static_cast<int>(random.at(draws++).below(high - low + 1));
+    return low + static_cast<int>(Random(7).at(seed).at(draws++).below(high - low + 1));
   };
-  const bool three_by_three = between(0, 1) == 0;
-  const auto slide = [&] {
-    const int size = three_by_three ? 3 : between(1, 5);
-    return Slide{size, three_by_three ? 1 : between(1, 3), between(0, size - 1),
-                 between(0, size - 1)};
+  const auto slide = [&](int size, int stride) {
+    return Slide{size, stride, between(0, size - 1), between(0, size - 1)};
   };
-  ConvShape conv{{between(1, 3), between(5, 13), between(5, 13), between(1, 40)},
-                 between(1, 70),
-                 {slide(), slide()}};
-  if (between(0, 4) == 0) conv.filters = conv.groups = static_cast<int>(conv.x[3]);
-  return conv;
+  const auto any_slide = [&] {
+    const int size = between(1, 5);
+    return slide(size, between(1, 3));
+  };
+  // The windows that have fast algorithms, with enough work for those to be chosen.
+  const auto large = [&](const Slide& rows, const Slide& columns, int least_channels) {
+    return ConvShape{
+        {between(3, 4), between(10, 16), between(10, 16), least_channels + between(0, 20)},
+        least_channels + between(0, 20),
+        {rows, columns}};
+  };
+  const Shape x{between(1, 3), between(5, 13), between(5, 13), between(1, 40)};
+  switch (seed % 12) {
+    case 0:
+    case 1:
+      return large(slide(3, 1), slide(3, 1), 14);
+    case 2:
+      return {{4, between(29, 32), between(29, 32), between(60, 70)},
+              between(60, 70),
+              {{3, 2, 1, between(0, 1)}, {3, 2, 1, 1}}};
+    case 3:
+      return large({}, slide(seed % 24 < 12 ? 3 : 7, 1), 50);
+    case 4:
+      return large(slide(seed % 24 < 12 ? 3 : 7, 1), {}, 50);
+    case 5:
+      return {x, x[3], {slide(3, 1), slide(3, 1)}, static_cast<int>(x[3])};
+    case 6:
+      return {x, x[3], {any_slide(), any_slide()}, static_cast<int>(x[3])};
+    default:
+      return {x, between(1, 70), {any_slide(), any_slide()}};
+  }
 }
 
 }  // namespace
@@ -210,8 +233,7 @@ void add_large_window_cases(Cases& cases) {
       {{2, 14, 14, 128}, 128, square(3, 1, 1), 32},
   };
   for (const ConvShape& conv : convs) add_conv(cases, conv, DType::f32);
-  for (int seed = 0; seed < 60; ++seed)
-    add_conv(cases, random_conv(Random(7).at(seed)), DType::f32);
+  for (int seed = 0; seed < 48; ++seed) add_conv(cases, random_conv(seed), DType::f32);
   add_dense(cases, 33, 790, 130);
   add_pools(cases, {3, 17, 17, 40}, square(3, 2, 1));
 }
