@@ -80,14 +80,21 @@ class CudaEvent : public Event {
   OwnedEvent event_ = make_event();
 };
 
+// A lone rank has nothing to send, so it is spared NCCL's start-up, which needs a network.
+bool is_staged(Transport transport, const mpi::Cluster& cluster) {
+  return transport == Transport::automatic ? cluster.topology().ranks() == 1
+                                           : transport == Transport::mpi;
+}
+
 class CudaDevice : public Device {
  public:
   CudaDevice(const DeviceOptions& options, const mpi::Cluster& cluster)
       : options_(options),
+        staged_(is_staged(options.transport, cluster)),
         gpu_(take_gpu(cluster, options.transport)),
         convolutions_(gpu_, options, cluster.world()),
         dense_(gpu_, options),
-        network_(staged() ? make_staged_network(cluster) : make_nccl_network(cluster)) {
+        network_(staged_ ? make_staged_network(cluster) : make_nccl_network(cluster)) {
     if (const cudaError_t status = try_loading_kernels(); status != cudaSuccess) {
       reject(
           "this build's kernels do not run on the {}: {}; build with "
@@ -104,7 +111,7 @@ class CudaDevice : public Device {
     const Index share = free_device_bytes() / gpu_.sharing_ranks;
     return {.kind = "cuda",
             .model = gpu_.model,
-            .transport = staged() ? "mpi" : "nccl",
+            .transport = staged_ ? "mpi" : "nccl",
             .free_bytes = std::max<Index>(share - kLibraryReserve, 0),
             .pixel_alignment = kOperandAlignment};
   }
@@ -145,8 +152,6 @@ class CudaDevice : public Device {
   void end_range() override { nvtxRangePop(); }
 
  private:
-  bool staged() const { return options_.transport == Transport::mpi; }
-
   template <class Request>
   Launcher dispatch(const Request& op) {
     if constexpr (requires { convolutions_.launcher_for(op); }) {
@@ -163,6 +168,7 @@ class CudaDevice : public Device {
   }
 
   DeviceOptions options_;
+  bool staged_;
   Gpu gpu_;
   Lanes lanes_;
   Convolutions convolutions_;

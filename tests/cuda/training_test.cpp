@@ -279,6 +279,7 @@ TEST_F(Launch, AFailedCollectiveEndsTheJobAndIsNamed) {
 }
 
 TEST_F(Launch, AHungCollectiveEndsTheJobAndIsNamed) {
+  ASSERT_EQ(start_with("").code, 0);  // fills the cache, so that no rank waits for a timing
   const Outcome outcome = start_with("export LOCKSTEP_EMULATED_FAULT=hang", "--stall-timeout 8");
   EXPECT_EQ(outcome.code, 1);
   EXPECT_THAT(outcome.err, HasSubstr("all-reduce (world)"));

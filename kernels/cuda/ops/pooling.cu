@@ -63,6 +63,19 @@ struct Pool {
     return (row - down.origin(out_row)) * across.slide.size + column - across.origin(out_column);
   }
 
+  // Calls `visit(values, place)` for each pixel in the window of `out`, row by row.
+  template <class T, class Visit>
+  __device__ __forceinline__ void read_window(const T* x, const Pixel& out, const Strip& strip,
+                                              Visit visit) const {
+    const Span rows = down.inputs_of(out.row), columns = across.inputs_of(out.column);
+    for (int row = rows.first; row < rows.end; ++row) {
+      for (int column = columns.first; column < columns.end; ++column) {
+        visit(load(x + input_at(out.sample, row, column) + strip.channel, strip.count),
+              place(row, column, out.row, out.column));
+      }
+    }
+  }
+
   __device__ __forceinline__ float share(int out_row, int out_column) const {
     return 1 /
            static_cast<float>(down.inputs_of(out_row).size() * across.inputs_of(out_column).size());
@@ -79,26 +92,18 @@ struct MaxPoolBody {
   __device__ __forceinline__ void operator()(Index index) const {
     const Strip strip(index, pool.channels);
     const Pixel out(strip.row, pool.down.outputs, pool.across.outputs);
-    const Span rows = pool.down.inputs_of(out.row), columns = pool.across.inputs_of(out.column);
     Floats<> largest;
-    int places[kStrip];
+    int places[kStrip] = {};
+    bool first = true;
+    pool.read_window(x, out, strip, [&](const Pack<T>& input, int place) {
 #pragma unroll
-    for (int i = 0; i < kStrip; ++i) {
-      largest[i] = -INFINITY;
-      places[i] = pool.place(rows.first, columns.first, out.row, out.column);
-    }
-    for (int row = rows.first; row < rows.end; ++row) {
-      for (int column = columns.first; column < columns.end; ++column) {
-        const Pack<T> input =
-            load(x + pool.input_at(out.sample, row, column) + strip.channel, strip.count);
-#pragma unroll
-        for (int i = 0; i < kStrip; ++i) {
-          if (input[i] <= largest[i] || isnan(largest[i])) continue;
-          largest[i] = input[i];
-          places[i] = pool.place(row, column, out.row, out.column);
-        }
+      for (int i = 0; i < kStrip; ++i) {
+        if (!first && (input[i] <= largest[i] || isnan(largest[i]))) continue;
+        largest[i] = input[i];
+        places[i] = place;
       }
-    }
+      first = false;
+    });
     const Index at = strip.row * pool.channels + strip.channel;
     store(y + at, largest, strip.count);
     if (!winners) return;
@@ -118,16 +123,11 @@ struct AveragePoolBody {
   __device__ __forceinline__ void operator()(Index index) const {
     const Strip strip(index, pool.channels);
     const Pixel out(strip.row, pool.down.outputs, pool.across.outputs);
-    const Span rows = pool.down.inputs_of(out.row), columns = pool.across.inputs_of(out.column);
     Floats<> mean;
-    for (int row = rows.first; row < rows.end; ++row) {
-      for (int column = columns.first; column < columns.end; ++column) {
-        const Pack<T> input =
-            load(x + pool.input_at(out.sample, row, column) + strip.channel, strip.count);
+    pool.read_window(x, out, strip, [&](const Pack<T>& input, int /*place*/) {
 #pragma unroll
-        for (int i = 0; i < kStrip; ++i) mean[i] += input[i];
-      }
-    }
+      for (int i = 0; i < kStrip; ++i) mean[i] += input[i];
+    });
     const float share = pool.share(out.row, out.column);
 #pragma unroll
     for (int i = 0; i < kStrip; ++i) mean[i] *= share;
