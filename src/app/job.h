@@ -13,7 +13,7 @@ namespace lockstep {
 // What every command starts with on every rank.
 struct Job {
   // Collective. Rejects ranks that differ in their options or their build.
-  Job(CommandBit command, Options options);
+  Job(CommandBit command, Options given);
 
   const mpi::Group& world() const { return cluster.world(); }
   bool wants_json() const { return options.is_on("json"); }

@@ -115,15 +115,16 @@ ModelCard card_for_training(Options& options, const io::SplitInfo* data,
   options.assume("model", loaded != nullptr ? loaded->card.network.name : "convnet");
   ModelCard card = loaded != nullptr ? loaded->card : ModelCard{usual_spec(options.text("model"))};
   NetworkSpec& network = card.network;
-  const bool keeps_normalization = loaded != nullptr && !loaded->is_foreign &&
-                                   (data == nullptr || data->channels == network.input[2]);
+  const bool is_foreign = loaded != nullptr && loaded->is_foreign;
+  const bool keeps_normalization =
+      loaded != nullptr && !is_foreign && (data == nullptr || data->channels == network.input[2]);
   if (!keeps_normalization) card.normalization = {options.real("scale", usual_scale(data))};
   if (data != nullptr) {
     network.input[2] = data->channels;
     take_size(network.input, *data);
     network.classes = data->classes;
     card.class_names = data->class_names;
-    if (!keeps_normalization && !(loaded != nullptr && loaded->is_foreign) && !data->mean.empty()) {
+    if (!keeps_normalization && !is_foreign && !data->mean.empty()) {
       card.normalization.mean = scaled(data->mean, card.normalization.scale);
       card.normalization.deviation = scaled(data->deviation, card.normalization.scale);
       std::ranges::replace(card.normalization.deviation, 0.0, 1.0);  // a constant channel

@@ -1,5 +1,7 @@
 #include "src/train/trainer.h"
 
+#include <utility>
+
 #include "src/plan/memory_fit.h"
 #include "src/runtime/agreement.h"
 
@@ -108,12 +110,16 @@ Trainer::Snapshot Trainer::snapshot(bool with_optimizer) const {
   return snapshot;
 }
 
-TrainingState Trainer::named(const Snapshot& snapshot) const {
-  const auto unpack = [&](const HostArena& slot) {
-    return slot.empty() ? Weights() : unpack_parameters(plan_->model, slot);
+TrainingState Trainer::named(Snapshot snapshot) const {
+  // Each arena goes as soon as it is named, which keeps the peak low.
+  TrainingState state{.step = snapshot.step, .update = snapshot.update};
+  state.weights = std::exchange(snapshot.model, {}).named(plan_->model);
+  const auto unpack = [&](HostArena& slot) {
+    return slot.empty() ? Weights() : unpack_parameters(plan_->model, std::exchange(slot, {}));
   };
-  return {snapshot.step, snapshot.model.named(plan_->model), unpack(snapshot.first_slot),
-          unpack(snapshot.second_slot), snapshot.update};
+  state.first_slot = unpack(snapshot.first_slot);
+  state.second_slot = unpack(snapshot.second_slot);
+  return state;
 }
 
 }  // namespace lockstep

@@ -70,7 +70,7 @@ class Trainer {
   std::optional<Score> validate(const std::function<bool()>& should_stop);
 
   Snapshot snapshot(bool with_optimizer) const;
-  TrainingState named(const Snapshot& snapshot) const;
+  TrainingState named(Snapshot snapshot) const;
 
  private:
   void restore(const TrainingState& state);

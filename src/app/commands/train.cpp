@@ -42,7 +42,7 @@ Data open_data(Job& job, const LoadedModel* loaded) {
   return data;
 }
 
-TrainingState fresh_state(Job& job, const Graph& graph, std::optional<LoadedModel> loaded) {
+TrainingState fresh_state(Job& job, const Graph& graph, std::optional<LoadedModel>& loaded) {
   const Options& options = job.options;
   TrainingState state{
       .weights = initial_weights(graph, options.choice<Init>("init"), options.integer("seed")),
@@ -177,9 +177,9 @@ ExitCode train(Job& job) {
                                          counted(device.threads, "thread"), back_end.libraries)};
   if (resumed) check_same_run(*resumed, identity, job.log);
 
-  Trainer trainer(
-      *back_end.device, job.cluster, graph, data.splits.train, data.splits.val, settings,
-      resumed ? saved_state(graph, *resumed) : fresh_state(job, graph, std::move(loaded)));
+  Trainer trainer(*back_end.device, job.cluster, graph, data.splits.train, data.splits.val,
+                  settings,
+                  resumed ? saved_state(graph, *resumed) : fresh_state(job, graph, loaded));
   const RunFolder& folder = output.open(resumed);
   announce(job, data.splits, graph, trainer);
   job.log.info(

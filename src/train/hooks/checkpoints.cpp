@@ -55,9 +55,9 @@ class Checkpoints : public Hook {
  private:
   void save(const Loop& loop, bool as_step, bool as_best) {
     const Trainer& trainer = loop.trainer();
+    on_root(cluster_.world(), [&] { finish_writing(); });
     Trainer::Snapshot snapshot = trainer.snapshot(cluster_.is_root());
     check_replicas(snapshot);
-    on_root(cluster_.world(), [&] { finish_writing(); });
     if (!cluster_.is_root()) return;
 
     log_.debug("saving step {}", snapshot.step);
@@ -66,7 +66,7 @@ class Checkpoints : public Hook {
       const auto start = std::chrono::steady_clock::now();
       const Index step = snapshot.step;
       const io::CheckpointFile file =
-          encode({identity_, trainer.named(std::exchange(snapshot, {})), validations});
+          encode({identity_, trainer.named(std::move(snapshot)), validations});
       // The best first: the other one claims that it exists.
       if (as_best) io::write_checkpoint(folder_.best_checkpoint(), file);
       if (as_step) io::write_checkpoint(folder_.checkpoint(step), file);
