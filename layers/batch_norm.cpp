@@ -39,6 +39,9 @@ class BatchNorm : public Layer {
                                       .drift = statistic.drift,
                                       .drift_squares = statistic.drift_squares});
       emit_affine(pass, coefficients.row(0), coefficients.row(1));
+      if (const Epilogue& epilogue = pass.node().epilogue; !epilogue.add) {
+        pass.offer_recipe({epilogue.relu, pass.input(), coefficients.row(0), coefficients.row(1)});
+      }
     }
   }
 

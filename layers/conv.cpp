@@ -31,7 +31,7 @@ class Conv : public LocalLayer {
     const Tensor& dy = pass.output_gradient();
     const Tensor& gradient = pass.parameter(0).gradient;
     const Tensor dfilter = is_padded(pass) ? padded_like(pass, gradient) : gradient;
-    pass.emit(ConvBackwardFilter{window_, groups_, pass.input(), dy, dfilter});
+    pass.emit(ConvBackwardFilter{window_, groups_, pass.saved_input(), dy, dfilter});
     if (is_padded(pass)) pass.emit(ShiftChannels{.source = dfilter, .target = gradient});
     if (!pass.needs_gradient()) return;
     pass.emit(

@@ -32,6 +32,7 @@ class Pass {
 
   struct Bindings {
     bool training = false;
+    bool recomputes = false;  // see `offer_recipe`
     Tensor input;
     Tensor sample_keys;
     Index row = 0;  // in its wave's tables
@@ -62,6 +63,12 @@ class Pass {
   // A place for what forward leaves to backward; empty until it is assigned.
   Tensor& kept(std::string_view name) { return kept_[{node_->output.id, name}]; }
 
+  // Says that `op` can make the output again from tensors that backward keeps anyway. If the pass
+  // recomputes, the output's memory is then free between forward and backward.
+  void offer_recipe(const Affine& op);
+  // The input's values, for backward.
+  const Tensor& saved_input();
+
   // Belongs to this node alone, which may overwrite it.
   const Tensor& output_gradient();
   bool needs_gradient(int index = 0) const;
@@ -76,6 +83,7 @@ class Pass {
   const Node* node_ = nullptr;
   int input_id_;
   std::vector<Tensor> values_, gradients_;  // by value id
+  std::map<int, Affine> recipes_;           // by value id
   std::map<std::pair<int, std::string_view>, Tensor> kept_;
 };
 

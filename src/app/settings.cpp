@@ -97,6 +97,7 @@ StepOptions step_options(const Options& options) {
                     .reproducible = options.is_on("reproducible")},
           .label_smoothing = static_cast<float>(options.real("label-smoothing")),
           .update = update_options(options),
+          .recompute = options.text("recompute") == "on",
           .allreduce = options.choice<AllReduce>("allreduce"),
           .bucket_bytes = bytes_of(options.real("bucket-mb")),
           .bucket_splits = {splits.begin(), splits.end()},
@@ -134,7 +135,8 @@ TrainerOptions trainer_options(const Options& options, const io::SplitInfo& trai
           .schedule = schedule(options, train),
           .augmentation = io::Augmentation::parse(options.text("augment")),
           .normalization = normalization,
-          .seed = static_cast<std::uint64_t>(options.integer("seed"))};
+          .seed = static_cast<std::uint64_t>(options.integer("seed")),
+          .may_recompute = options.text("recompute") == "auto"};
 }
 
 }  // namespace lockstep

@@ -76,6 +76,7 @@ class StepWriter {
           step_.model.start_pass(program_, step_.input, local_samples(number));
       const Range group = split.group_of(number);
       bindings.training = true;
+      bindings.recomputes = options_.recompute;
       bindings.row = row_of(number);
       bindings.group = {.first_row = row_of(group.first),
                         .rows = row_of(group.end() - 1) + 1 - row_of(group.first),

@@ -12,6 +12,7 @@ struct StepOptions {
   BatchOptions batch;
   float label_smoothing = 0;
   UpdateOptions update;
+  bool recompute = false;  // batch norm's outputs, in backward: less memory, the same bits
 
   AllReduce allreduce = AllReduce::automatic;
   Index bucket_bytes = Index{8} << 20;

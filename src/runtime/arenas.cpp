@@ -1,9 +1,6 @@
 #include "src/runtime/arenas.h"
 
-#include <xxhash.h>
-
 #include <algorithm>
-#include <cmath>
 
 namespace lockstep {
 namespace {
@@ -62,25 +59,28 @@ HostArena pack_parameters(const ModelTensors& model, const Weights& tensors) {
   return arena;
 }
 
-Weights unpack_parameters(const ModelTensors& model, const HostArena& arena) {
+Weights download_parameters(Device& device, const ModelTensors& model, const Tensor& arena) {
+  if (!arena) return {};
   Weights tensors;
+  HostArena values;
+  Range held;
   for (std::size_t id = 0; id < model.graph->parameters.size(); ++id) {
+    const Range place = model.layout.parameters[id];
+    if (!held.contains(place.first)) {
+      held = model.layout.buckets[model.layout.bucket_of[id]].elements;
+      values = download(device, slice(arena, held));
+    }
+    const auto first = values.begin() + (place.first - held.first);
     const Parameter& parameter = model.graph->parameters[id];
-    const float* source = &arena[model.layout.parameters[id].first];
-    std::vector<float> target(parameter.shape.elements());
-    for_each_element(parameter, [&](Index file, Index kernel) { target[file] = source[kernel]; });
-    tensors.push_back({parameter.name, parameter.file_shape, std::move(target)});
+    tensors.push_back({parameter.name, parameter.shape, {first, first + place.count}});
   }
   return tensors;
 }
 
-ModelSnapshot ModelSnapshot::take(Device& device, const ModelTensors& model) {
-  return {download(device, model.weights), download(device, model.running_mean),
-          download(device, model.running_variance)};
-}
-
-Weights ModelSnapshot::named(const ModelTensors& model) const {
-  Weights tensors = unpack_parameters(model, weights);
+Weights download_model(Device& device, const ModelTensors& model) {
+  Weights tensors = download_parameters(device, model, model.weights);
+  const HostArena means = download(device, model.running_mean);
+  const HostArena variances = download(device, model.running_variance);
   for (std::size_t id = 0; id < model.graph->statistics.size(); ++id) {
     const Range channels = model.layout.statistics[id];
     const auto add = [&](const char* suffix, const HostArena& arena) {
@@ -88,25 +88,20 @@ Weights ModelSnapshot::named(const ModelTensors& model) const {
                          {channels.count},
                          {arena.begin() + channels.first, arena.begin() + channels.end()}});
     };
-    add(".running_mean", running_mean);
-    add(".running_var", running_variance);
+    add(".running_mean", means);
+    add(".running_var", variances);
   }
   return tensors;
 }
 
-bool ModelSnapshot::is_finite() const {
-  const auto finite = [](const HostArena& arena) {
-    return std::ranges::all_of(arena, [](float value) { return std::isfinite(value); });
-  };
-  return finite(weights) && finite(running_mean) && finite(running_variance);
-}
-
-Index ModelSnapshot::checksum() const {
-  XXH64_hash_t hash = 0;
-  for (const HostArena* arena : {&weights, &running_mean, &running_variance}) {
-    hash = XXH3_64bits_withSeed(arena->data(), arena->size() * sizeof(float), hash);
+void to_file_layout(const Graph& graph, Weights& downloaded) {
+  for (std::size_t id = 0; id < std::min(graph.parameters.size(), downloaded.size()); ++id) {
+    std::vector<float>& values = downloaded[id].values;
+    const std::vector<float> source = values;
+    for_each_element(graph.parameters[id],
+                     [&](Index file, Index kernel) { values[file] = source[kernel]; });
+    downloaded[id].shape = graph.parameters[id].file_shape;
   }
-  return static_cast<Index>(hash >> 1);
 }
 
 void upload_model(Device& device, const ModelTensors& model, const Weights& weights,

@@ -18,17 +18,12 @@ void upload(Device& device, const Tensor& arena, const HostArena& values);
 
 // `tensors` begin with one for each parameter, in order.
 HostArena pack_parameters(const ModelTensors& model, const Weights& tensors);
-Weights unpack_parameters(const ModelTensors& model, const HostArena& arena);
 
-// A copy of a model's arenas, which can be named later and on another thread.
-struct ModelSnapshot {
-  HostArena weights, running_mean, running_variance;
-
-  static ModelSnapshot take(Device& device, const ModelTensors& model);
-  Weights named(const ModelTensors& model) const;
-  bool is_finite() const;
-  Index checksum() const;  // comparable between the ranks of one job
-};
+// A snapshot is taken in two halves, and takes no more memory than its tensors. The first is quick,
+// and leaves them in the kernels' layout; the second can wait for another thread.
+Weights download_parameters(Device& device, const ModelTensors& model, const Tensor& arena);
+Weights download_model(Device& device, const ModelTensors& model);
+void to_file_layout(const Graph& graph, Weights& downloaded);
 
 // Gives the model's tensors their memory and their values.
 void upload_model(Device& device, const ModelTensors& model, const Weights& weights,

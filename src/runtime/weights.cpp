@@ -134,6 +134,12 @@ void adopt_weights(Weights& weights, const Graph& graph, Weights loaded, const s
                 io::listed(unused, kNamesShown));
 }
 
+bool is_finite(const Weights& weights) {
+  return std::ranges::all_of(weights, [](const NamedTensor& tensor) {
+    return std::ranges::all_of(tensor.values, [](float value) { return std::isfinite(value); });
+  });
+}
+
 std::string hash_of(const Weights& weights) {
   XXH64_hash_t hash = 0;
   for (const auto& [name, shape, values] : weights) {

@@ -29,6 +29,8 @@ Weights exact_weights(const Graph& graph, Weights loaded, const std::string& fil
 void adopt_weights(Weights& weights, const Graph& graph, Weights loaded, const std::string& file,
                    Log& log);
 
+bool is_finite(const Weights& weights);
+
 // Depends on the names and values alone: not on buckets, ranks or device.
 std::string hash_of(const Weights& weights);
 

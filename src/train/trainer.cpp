@@ -1,11 +1,15 @@
 #include "src/train/trainer.h"
 
-#include <utility>
-
 #include "src/plan/memory_fit.h"
+#include "src/plan/memory_plan.h"
 #include "src/runtime/agreement.h"
 
 namespace lockstep {
+namespace {
+
+constexpr Index kLargePool = Index{256} << 20;
+
+}  // namespace
 
 Trainer::Trainer(Device& device, const mpi::Cluster& cluster, const Graph& graph,
                  const io::SplitPtr& train, const io::SplitPtr& val, TrainerOptions options,
@@ -25,6 +29,13 @@ Trainer::Trainer(Device& device, const mpi::Cluster& cluster, const Graph& graph
   options_.step.pixel_bytes_per_sample = loader->pixel_capacity(1);
   on_every_rank(cluster.world(), [&] {
     plan_.emplace(graph, cluster.topology(), options_.step);
+    // Beside a CPU's convolutions one more pass over memory costs little; beside a GPU's it does
+    // not.
+    if (options_.may_recompute && !facts.asynchronous &&
+        MemoryPlan(plan_->program).pool_bytes > kLargePool) {
+      options_.step.recompute = true;
+      plan_.emplace(graph, cluster.topology(), options_.step);
+    }
     check_memory(*plan_, cluster.topology(), options_.step, facts.free_bytes);
   });
 
@@ -101,25 +112,20 @@ std::optional<Score> Trainer::validate(const std::function<bool()>& should_stop)
 }
 
 Trainer::Snapshot Trainer::snapshot(bool with_optimizer) const {
-  Snapshot snapshot{step_, ModelSnapshot::take(device_, plan_->model)};
+  TrainingState state{step_, download_model(device_, plan_->model)};
   if (with_optimizer) {
-    snapshot.first_slot = download(device_, plan_->optimizer.first_slot);
-    snapshot.second_slot = download(device_, plan_->optimizer.second_slot);
-    device_.read(&snapshot.update, plan_->optimizer.state);
+    state.first_slot = download_parameters(device_, plan_->model, plan_->optimizer.first_slot);
+    state.second_slot = download_parameters(device_, plan_->model, plan_->optimizer.second_slot);
+    device_.read(&state.update, plan_->optimizer.state);
   }
-  return snapshot;
+  return {std::move(state)};
 }
 
-TrainingState Trainer::named(Snapshot snapshot) const {
-  // Each arena goes as soon as it is named, which keeps the peak low.
-  TrainingState state{.step = snapshot.step, .update = snapshot.update};
-  state.weights = std::exchange(snapshot.model, {}).named(plan_->model);
-  const auto unpack = [&](HostArena& slot) {
-    return slot.empty() ? Weights() : unpack_parameters(plan_->model, std::exchange(slot, {}));
-  };
-  state.first_slot = unpack(snapshot.first_slot);
-  state.second_slot = unpack(snapshot.second_slot);
-  return state;
+TrainingState Trainer::finish_snapshot(Snapshot snapshot) const {
+  TrainingState& state = snapshot.state;
+  for (Weights* tensors : {&state.weights, &state.first_slot, &state.second_slot})
+    to_file_layout(*plan_->model.graph, *tensors);
+  return std::move(state);
 }
 
 }  // namespace lockstep

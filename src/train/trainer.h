@@ -18,6 +18,7 @@ struct TrainerOptions {
   Normalization normalization;
   std::uint64_t seed = 0;
   int workers = 1;
+  bool may_recompute = false;  // if it suits the device and the step
 };
 
 // All that decides the course of training from here on, apart from the options.
@@ -44,12 +45,9 @@ struct StepMetrics {
 // One rank's device, set up to take training steps and to validate.
 class Trainer {
  public:
-  // The arenas on the host, quick to take. Naming them can wait for another thread.
+  // A state that is still in the kernels' layout; `finish_snapshot` may run on another thread.
   struct Snapshot {
-    Index step = 0;
-    ModelSnapshot model;
-    HostArena first_slot, second_slot;
-    UpdateState update;
+    TrainingState state;
   };
 
   // Collective. `val` may be null.
@@ -70,7 +68,7 @@ class Trainer {
   std::optional<Score> validate(const std::function<bool()>& should_stop);
 
   Snapshot snapshot(bool with_optimizer) const;
-  TrainingState named(Snapshot snapshot) const;
+  TrainingState finish_snapshot(Snapshot snapshot) const;
 
  private:
   void restore(const TrainingState& state);

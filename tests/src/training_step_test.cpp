@@ -185,6 +185,15 @@ TEST(TrainingStep, OfResNet50IsLean) {
   EXPECT_LT(memory.pool_bytes, std::ranges::max(memory.live_bytes) * 105 / 100);
 }
 
+TEST(TrainingStep, RecomputingSavesMemory) {
+  const auto pool = [](bool recompute) {
+    return MemoryPlan(TrainingStep(resnet20(), {}, {.batch = {.batch = 64}, .recompute = recompute})
+                          .program)
+        .pool_bytes;
+  };
+  EXPECT_LT(pool(true), pool(false) * 80 / 100);
+}
+
 TEST(TrainingStep, ThatDoesNotFitNamesASizeThatDoes) {
   const Index free_bytes = Index{1} << 30;
   const auto refusal = [&](const BatchOptions& batch) {

@@ -43,7 +43,10 @@ TEST_F(SameBits, WhateverTheNodesBucketsAndWorkers) {
   EXPECT_EQ(spread.hash(), alone.hash());
   EXPECT_EQ(spread.summary().text("val/loss"), alone.summary().text("val/loss"));
   EXPECT_EQ(
-      hash_of(recipe + "--augment crop:1,flip --bucket-splits 3,4 --overlap off --workers 0", 2),
+      hash_of(
+          recipe +
+              "--augment crop:1,flip --bucket-splits 3,4 --overlap off --workers 0 --recompute on",
+          2),
       alone.hash());
   EXPECT_NE(hash_of(recipe), alone.hash());
 }
@@ -91,7 +94,7 @@ TEST_F(SameBits, WithEveryKindOfLayer) {
                                 "--batch 6 --micro-batch 2 --steps 1 --eval-every 0 --dropout 0.2 "
                                 "--augment resized-crop,jitter:0.4 --model " +
                                 network;
-    EXPECT_EQ(hash_of(options, 2), hash_of(options)) << network;
+    EXPECT_EQ(hash_of(options + " --recompute on", 2), hash_of(options)) << network;
   }
 }
 

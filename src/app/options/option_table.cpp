@@ -159,6 +159,8 @@ OptionGroup device() {
      "Of activations and convolutions; weights, sums and statistics stay fp32"},
     {"loss-scale", kStep, recipe, word_or("dynamic", real({.low = 1e-30})), "",
      "Otherwise dynamic for fp16, and 1 for the rest"},
+    {"recompute", kStep, setting, choice({"auto", "on", "off"}), "auto",
+     "Save memory by computing batch norm's outputs again in backward; auto: large steps on CPUs"},
     {"cuda-graphs", kOnDevice, setting, toggle(), "on",
      "Replay each step as a CUDA graph; turn it off with --cuda-graphs off"},
   }};

@@ -57,16 +57,16 @@ class Checkpoints : public Hook {
     const Trainer& trainer = loop.trainer();
     on_root(cluster_.world(), [&] { finish_writing(); });
     Trainer::Snapshot snapshot = trainer.snapshot(cluster_.is_root());
-    check_replicas(snapshot);
+    check_replicas(snapshot.state);
     if (!cluster_.is_root()) return;
 
-    log_.debug("saving step {}", snapshot.step);
+    log_.debug("saving step {}", loop.step());
     writing_ = std::async(std::launch::async, [=, this, &trainer, validations = loop.validations(),
                                                snapshot = std::move(snapshot)]() mutable {
       const auto start = std::chrono::steady_clock::now();
-      const Index step = snapshot.step;
+      const Index step = snapshot.state.step;
       const io::CheckpointFile file =
-          encode({identity_, trainer.named(std::move(snapshot)), validations});
+          encode({identity_, trainer.finish_snapshot(std::move(snapshot)), validations});
       // The best first: the other one claims that it exists.
       if (as_best) io::write_checkpoint(folder_.best_checkpoint(), file);
       if (as_step) io::write_checkpoint(folder_.checkpoint(step), file);
@@ -75,8 +75,8 @@ class Checkpoints : public Hook {
     });
   }
 
-  void check_replicas(const Trainer::Snapshot& snapshot) const {
-    const std::string own = std::to_string(snapshot.model.checksum());
+  void check_replicas(const TrainingState& state) const {
+    const std::string own = hash_of(state.weights);
     const std::string first = cluster_.world().broadcast(own);
     on_every_rank(cluster_.world(), [&] {
       const int rank = cluster_.topology().rank;
@@ -84,13 +84,13 @@ class Checkpoints : public Hook {
         fail(
             "at step {} the weights of rank {} on {} differ from rank 0's, so no checkpoint was "
             "written. Suspect faulty memory, or nodes with different processors or libraries",
-            snapshot.step, rank, cluster_.host_of(rank));
+            state.step, rank, cluster_.host_of(rank));
       }
-      if (rank == 0 && !snapshot.model.is_finite()) {
+      if (rank == 0 && !is_finite(state.weights)) {
         fail(
             "training has diverged: at step {} the weights are NaN or infinite. The last good "
             "checkpoint is kept. Try a smaller --lr, --warmup-epochs or --clip-norm",
-            snapshot.step);
+            state.step);
       }
     });
   }

@@ -22,7 +22,7 @@ class Summary : public Hook {
     summary.set("status", loop.is_pausing() ? "paused" : "finished").set("steps", loop.step());
     summary.set("ranks", ranks_).set("device", device_.kind).set("device_model", device_.model);
     summary.set("threads", device_.threads).set("images_per_s", loop.images_per_s());
-    summary.set("weights_hash", hash_of(trainer.named(trainer.snapshot(false)).weights));
+    summary.set("weights_hash", hash_of(trainer.finish_snapshot(trainer.snapshot(false)).weights));
     const auto add = [&](const std::string& key, const std::optional<Validation>& validation) {
       if (validation) summary.set(key, json_of(validation->score).set("step", validation->step));
     };
