@@ -6,26 +6,37 @@
 namespace lockstep {
 namespace {
 
-io::ChosenData open_data(const Options& options, const LoadedModel& loaded, bool needs_labels) {
-  if (!options.has("data"))
-    return generated_data_for(card_for_inference(options, nullptr, loaded).network, 1);
+io::ChosenData open_data(Job& job, const std::string& command, const LoadedModel& loaded) {
+  const Options& options = job.options;
+  const bool learnt_generated_set =
+      !loaded.run_options.empty() && !loaded.run_options.contains("data");
+  if (learnt_generated_set && !options.has("data"))
+    return generated_data_for(card_for_inference(job, nullptr, loaded).network, 1);
   io::DataOptions wishes = data_options(options);
   wishes.classes = loaded.card.network.classes;
   wishes.class_names = loaded.card.class_names;
   wishes.channels = loaded.card.network.input[2];
-  wishes.labels_optional = !needs_labels;
-  return io::open_for_evaluation(options.text("data"), options.text("split"), wishes);
+  wishes.labels_optional = command == "predict";
+  return io::open_for_evaluation(options.required("data", command), options.text("split"), wishes);
 }
 
 }  // namespace
 
-Inference::Inference(Job& job, const std::string& command, bool needs_labels) : job_(job) {
+Inference::Inference(Job& job, const std::string& command) : job_(job) {
   const Options& options = job.options;
   LoadedModel loaded = load_model(job, options.required("load", command));
   io::ChosenData data;
-  on_every_rank(job.world(), [&] { data = open_data(options, loaded, needs_labels); });
+  on_every_rank(job.world(), [&] { data = open_data(job, command, loaded); });
   split_ = data.val;
-  card_ = card_for_inference(options, &split_->info(), loaded);
+  if (job.world().size() > 1)
+    job.require_same("data", fmt::format("set {:016x}", split_->fingerprint()));
+  if (const auto trained = loaded.run_options.find("precision");
+      trained != loaded.run_options.end() && trained->second != "fp32" &&
+      !options.is_set("precision")) {
+    job.log.warning("this runs in fp32; --precision {} repeats the training run's own validation",
+                    trained->second);
+  }
+  card_ = card_for_inference(job, &split_->info(), loaded);
   graph_ = build_network(card_.network);
   const Weights weights = exact_weights(graph_, std::move(loaded.weights), loaded.file);
 

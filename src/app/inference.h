@@ -8,7 +8,7 @@ namespace lockstep {
 // The network of --load on its device, ready to run over --data. Making one is collective.
 class Inference {
  public:
-  Inference(Job& job, const std::string& command, bool needs_labels);
+  Inference(Job& job, const std::string& command);
 
   const ModelCard& card() const { return card_; }
   const io::Split& split() const { return *split_; }

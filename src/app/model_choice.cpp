@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <utility>
 
 #include "io/data/generated.h"
 #include "io/formats/safetensors.h"
@@ -52,8 +53,18 @@ void take_size(Shape& input, const io::SplitInfo& data) {
   if (!data.varying()) input = {data.height, data.width, input[2]};
 }
 
-double usual_scale(const io::SplitInfo* data) {
-  return data != nullptr && data->pixel_type != DType::u8 ? 1 : 1.0 / 255;
+double usual_scale(bool float_pixels) { return float_pixels ? 1 : 1.0 / 255; }
+
+// A scale belongs to a pixel type, and weights from elsewhere bring neither.
+void take_pixel_type(Job& job, ModelCard& card, const io::SplitInfo& data, bool has_own_scale) {
+  const bool floats = data.pixel_type != DType::u8;
+  if (floats == std::exchange(card.float_pixels, floats) || job.options.has("scale")) return;
+  card.normalization.scale *= usual_scale(floats) / usual_scale(!floats);
+  if (!has_own_scale) return;
+  job.log.warning(
+      "the network was trained on {}, and this data has {}; taking floats to run from 0 to 1, the "
+      "scale is {}. --scale overrides that",
+      floats ? "bytes" : "floats", floats ? "floats" : "bytes", card.normalization.scale);
 }
 
 std::string list_text(const std::vector<double>& values) {
@@ -97,6 +108,8 @@ LoadedModel load_model(Job& job, const std::string& path) {
   broadcast(job.world(), file);
 
   LoadedModel loaded{path, std::move(file.groups["weights"])};
+  if (file.metadata.contains("run"))
+    loaded.run_options = decode({file.metadata}, path).identity.options;
   const std::string name = job.options.text("model");
   if (file.metadata.contains("model")) {
     loaded.card = ModelCard::from_json(file.metadata["model"], path);
@@ -110,16 +123,18 @@ LoadedModel load_model(Job& job, const std::string& path) {
   return loaded;
 }
 
-ModelCard card_for_training(Options& options, const io::SplitInfo* data,
-                            const LoadedModel* loaded) {
+ModelCard card_for_training(Job& job, const io::SplitInfo* data, const LoadedModel* loaded) {
+  Options& options = job.options;
   options.assume("model", loaded != nullptr ? loaded->card.network.name : "convnet");
   ModelCard card = loaded != nullptr ? loaded->card : ModelCard{usual_spec(options.text("model"))};
   NetworkSpec& network = card.network;
   const bool is_foreign = loaded != nullptr && loaded->is_foreign;
   const bool keeps_normalization =
       loaded != nullptr && !is_foreign && (data == nullptr || data->channels == network.input[2]);
-  if (!keeps_normalization) card.normalization = {options.real("scale", usual_scale(data))};
+  if (!keeps_normalization)
+    card.normalization = {options.real("scale", usual_scale(card.float_pixels))};
   if (data != nullptr) {
+    take_pixel_type(job, card, *data, keeps_normalization);
     network.input[2] = data->channels;
     take_size(network.input, *data);
     network.classes = data->classes;
@@ -144,19 +159,18 @@ ModelCard card_for_training(Options& options, const io::SplitInfo* data,
   return card;
 }
 
-ModelCard card_for_inference(const Options& options, const io::SplitInfo* data,
-                             const LoadedModel& loaded) {
+ModelCard card_for_inference(Job& job, const io::SplitInfo* data, const LoadedModel& loaded) {
   ModelCard card = loaded.card;
-  if (loaded.is_foreign) card.normalization.scale = usual_scale(data);
   if (data != nullptr) {
     if (data->channels != card.network.input[2]) {
       reject("{} was trained on images of {}, but the data's are {}", loaded.file,
              counted(card.network.input[2], "channel"), data->shape_text());
     }
+    take_pixel_type(job, card, *data, !loaded.is_foreign);
     if (loaded.is_foreign) take_size(card.network.input, *data);
     if (card.class_names.empty()) card.class_names = data->class_names;
   }
-  apply_options(options, card);
+  apply_options(job.options, card);
   return card;
 }
 

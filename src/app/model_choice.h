@@ -16,16 +16,16 @@ struct LoadedModel {
   ModelCard card;
   // Foreign weights tell only their channels and classes. The rest of the card is the usual.
   bool is_foreign = false;
+  std::map<std::string, std::string> run_options;  // of a checkpoint
 };
 
 // Collective: rank 0 reads a run folder, a checkpoint or a .safetensors file for all.
 LoadedModel load_model(Job& job, const std::string& path);
 
 // Also makes the options say what was settled. `data` and `loaded` may be null.
-ModelCard card_for_training(Options& options, const io::SplitInfo* data, const LoadedModel* loaded);
+ModelCard card_for_training(Job& job, const io::SplitInfo* data, const LoadedModel* loaded);
 // Here the loaded file comes before the data, which may be null.
-ModelCard card_for_inference(const Options& options, const io::SplitInfo* data,
-                             const LoadedModel& loaded);
+ModelCard card_for_inference(Job& job, const io::SplitInfo* data, const LoadedModel& loaded);
 
 // The built-in set, shaped for the network.
 io::ChosenData generated_data_for(const NetworkSpec& network, Index batch);

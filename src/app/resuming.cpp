@@ -24,7 +24,9 @@ void inherit(Options& options, const Values& saved, bool whole_recipe) {
     if (spec == nullptr) continue;
     const bool shapes_result =
         (spec->role != Role::setting && spec->role != Role::local) || name == "micro-batch";
-    if (spec->role == Role::derived || (whole_recipe && shapes_result)) options.assume(name, value);
+    const bool is_origin = name == "load" || name == "resume";
+    if (spec->role == Role::derived || is_origin || (whole_recipe && shapes_result))
+      options.assume(name, value);
   }
 }
 
@@ -34,6 +36,10 @@ std::string spelt(const Values& values, const std::string& name) {
 
 std::string spelt_length(const Values& values) {
   return spelt(values, values.contains("steps") ? "steps" : "epochs");
+}
+
+bool is_inside(const std::filesystem::path& path, const std::filesystem::path& folder) {
+  return *std::filesystem::proximate(path, folder).begin() != "..";
 }
 
 [[noreturn]] void reject_change(const std::string& file, const std::string& change) {
@@ -61,13 +67,15 @@ std::optional<Resumed> find_checkpoint(Job& job, const RunFolder* folder) {
   inherit(job.options, (other ? other : own)->checkpoint.identity.options, !path.empty());
   if (!own) return other;
 
-  // A requeued job repeats its command line, and must not go back to where it first began.
-  if (other && other->checkpoint.state.step > own->checkpoint.state.step) {
+  const Values& own_options = own->checkpoint.identity.options;
+  if (!path.empty() && !is_inside(path, folder->path()) &&
+      spelt(own_options, "resume") != "--resume " + path) {
     reject(
-        "--out {} already has a run, at step {}, which --resume {} would overtake. Give another "
-        "--out",
-        folder->path().string(), own->checkpoint.state.step, path);
+        "--out {} already has a run, which did not begin at --resume {}. Give another --out, or "
+        "leave out --resume to continue that run",
+        folder->path().string(), path);
   }
+  // A requeued job repeats its command line, and must not go back to where it first began.
   if (other && other->checkpoint.state.step < own->checkpoint.state.step) {
     job.log.warning(
         "--out has gone beyond --resume {}, so the run continues from there; another --out would "
@@ -88,7 +96,7 @@ void check_same_run(const Resumed& resumed, const RunIdentity& now, Log& log) {
   std::string changes;
   for (const OptionSpec* spec : all_options()) {
     const bool is_fixed = spec->role == Role::recipe || spec->role == Role::derived ||
-                          (reproducible && spec->name == "micro-batch");
+                          spec->name == "load" || (reproducible && spec->name == "micro-batch");
     if (!is_fixed || spelt(before, spec->name) == spelt(now.options, spec->name)) continue;
     changes +=
         fmt::format("{}it was made with {}, and now there is {}", changes.empty() ? "" : "; ",

@@ -70,7 +70,7 @@ void assume_dependent_defaults(Options& options) {
   options.assume("momentum", defaults.momentum);
   options.assume("rho", defaults.rho);
   options.assume("weight-decay", defaults.weight_decay);
-  options.assume("loss-scale", options.text("precision") == "fp16" ? "dynamic" : "1");
+  if (options.text("precision") == "fp16") options.assume("loss-scale", "dynamic");
 }
 
 io::DataOptions data_options(const Options& options) {
@@ -107,7 +107,7 @@ StepOptions step_options(const Options& options) {
 
 UpdateState first_update_state(const Options& options) {
   const bool dynamic = options.text("loss-scale") == "dynamic";
-  return {.loss_scale = dynamic ? 0x1p16F : static_cast<float>(options.real("loss-scale"))};
+  return {.loss_scale = dynamic ? 0x1p16F : static_cast<float>(options.real("loss-scale", 1))};
 }
 
 int loader_workers(const Options& options, const io::SplitInfo& split, const DeviceFacts& device) {

@@ -11,7 +11,8 @@ std::string ModelCard::to_json() const {
                             {"width", network.input[1]},      {"channels", network.input[2]},
                             {"classes", network.classes},     {"class_names", class_names},
                             {"scale", normalization.scale},   {"mean", normalization.mean},
-                            {"std", normalization.deviation}, {"centre_crop", centre_crop}};
+                            {"std", normalization.deviation}, {"centre_crop", centre_crop},
+                            {"float_pixels", float_pixels}};
   return card.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
 }
 
@@ -29,7 +30,8 @@ ModelCard ModelCard::from_json(const std::string& text, const std::string& file)
                         extent("classes")},
             .normalization = {card.at("scale"), card.at("mean"), card.at("std")},
             .class_names = card.at("class_names"),
-            .centre_crop = card.at("centre_crop")};
+            .centre_crop = card.at("centre_crop"),
+            .float_pixels = card.at("float_pixels")};
   } catch (const nlohmann::json::exception& error) {
     reject("{} has an unreadable description of its network: {}", file, error.what());
   }

@@ -9,7 +9,7 @@ namespace lockstep {
 
 // input = (pixel * scale - mean) / deviation. One value serves all channels.
 struct Normalization {
-  double scale = 1;
+  double scale = 1.0 / 255;
   std::vector<double> mean{0};
   std::vector<double> deviation{1};
 };
@@ -22,6 +22,7 @@ struct ModelCard {
   Normalization normalization;
   std::vector<std::string> class_names;  // may be empty
   bool centre_crop = false;              // it was trained on resized crops
+  bool float_pixels = false;             // and on floats, to which the scale belongs
 
   std::string to_json() const;
   static ModelCard from_json(const std::string& text, const std::string& file);

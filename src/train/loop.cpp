@@ -1,5 +1,6 @@
 #include "src/train/loop.h"
 
+#include <cmath>
 #include <utility>
 
 namespace lockstep {
@@ -57,8 +58,8 @@ void Loop::report(const Score& score) {
   const Validation validation{step(), ceil_div(step(), trainer_.options().schedule.steps_per_epoch),
                               score};
   validations_.latest = validation;
-  if (!validations_.best || score.correct > validations_.best->score.correct)
-    validations_.best = validation;
+  const bool is_better = !validations_.best || score.correct > validations_.best->score.correct;
+  if (is_better && std::isfinite(score.loss)) validations_.best = validation;
   for (const auto& hook : hooks_) hook->on_validation(validation);
 }
 

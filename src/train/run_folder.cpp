@@ -4,7 +4,10 @@
 #include <array>
 #include <charconv>
 #include <ctime>
+#include <fstream>
 #include <map>
+
+#include "io/files/atomic_write.h"
 
 namespace lockstep {
 
@@ -23,6 +26,34 @@ RunFolder RunFolder::make_new(const fs::path& parent) {
   }
   reject("cannot create a run folder under {}: {}. Name another place with --out", parent.string(),
          error.message());
+}
+
+std::optional<RunFolder> RunFolder::around(const fs::path& folder) {
+  if (!fs::is_directory(folder)) return std::nullopt;
+  if (fs::is_directory(RunFolder(folder).checkpoints())) return RunFolder(folder);
+  const RunFolder parent(fs::canonical(folder).parent_path());
+  return parent.checkpoints() == fs::canonical(folder) ? std::optional(parent) : std::nullopt;
+}
+
+void RunFolder::prepare() const {
+  std::error_code error;
+  fs::create_directories(checkpoints(), error);
+  if (error)
+    reject("cannot create {}: {}. Give another --out", checkpoints().string(), error.message());
+  io::remove_unfinished_writes(path_);
+  io::remove_unfinished_writes(checkpoints());
+}
+
+void RunFolder::write_config(const std::string& text, Log& log) const {
+  const std::string heading = "# The effective options of this run, which each job writes anew.";
+  fs::path file = path_ / "config.ini";
+  std::ifstream existing(file);
+  if (std::string first_line; std::getline(existing, first_line) && first_line != heading) {
+    file = path_ / "effective.ini";
+    log.warning("config.ini in {} is yours, so the effective options go to {}", path_.string(),
+                file.string());
+  }
+  io::write_atomically(file, fmt::format("{}\n\n{}", heading, text));
 }
 
 fs::path RunFolder::checkpoint(Index step) const {
@@ -73,8 +104,12 @@ void RunFolder::keep_newest(Index count) const {
 
 FoundCheckpoint open_checkpoint(const fs::path& path, const std::string& option, Log& log) {
   if (!fs::exists(path)) reject("{} {}: there is no such file or folder", option, path.string());
+  if (path.extension() == ".safetensors")
+    reject("{} {}: this file has only weights; --load starts a new run from them", option,
+           path.string());
   if (!fs::is_directory(path)) return {path, io::read_checkpoint(path)};
-  std::optional<FoundCheckpoint> found = RunFolder(path).newest_checkpoint(log);
+  std::optional<FoundCheckpoint> found =
+      RunFolder::around(path).value_or(RunFolder(path)).newest_checkpoint(log);
   if (!found) {
     reject(
         "{} {}: this folder has no checkpoints/step-*.h5. Give a run folder or a checkpoint file",

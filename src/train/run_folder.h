@@ -21,14 +21,20 @@ class RunFolder {
   explicit RunFolder(std::filesystem::path path) : path_(std::move(path)) {}
   // Creates a folder under `parent` that no other job has.
   static RunFolder make_new(const std::filesystem::path& parent);
+  // If `folder` is a run's, or its checkpoints/.
+  static std::optional<RunFolder> around(const std::filesystem::path& folder);
 
   const std::filesystem::path& path() const { return path_; }
-  std::filesystem::path config() const { return path_ / "config.ini"; }
   std::filesystem::path metrics() const { return path_ / "metrics.jsonl"; }
   std::filesystem::path summary() const { return path_ / "summary.json"; }
   std::filesystem::path checkpoints() const { return path_ / "checkpoints"; }
   std::filesystem::path checkpoint(Index step) const;
   std::filesystem::path best_checkpoint() const { return checkpoints() / "best.h5"; }
+
+  // For the job that has claimed the folder: makes it ready, and clears away a killed job's drafts.
+  void prepare() const;
+  // As config.ini, unless that is a file of the user's.
+  void write_config(const std::string& text, Log& log) const;
 
   // Passes over damaged ones with a notice. Rejects a folder in which all are damaged.
   std::optional<FoundCheckpoint> newest_checkpoint(Log& log) const;

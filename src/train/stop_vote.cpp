@@ -4,7 +4,6 @@
 #include <atomic>
 #include <chrono>
 #include <csignal>
-#include <utility>
 
 #include "src/runtime/log.h"
 
@@ -35,6 +34,11 @@ StopVote::StopVote(mpi::Group ranks, double time_limit_seconds, double expected_
       time_limit_(time_limit_seconds),
       save_seconds_(expected_save_seconds) {}
 
+void StopVote::note_step(double seconds) {
+  step_seconds_ = seconds;
+  has_progressed_ = true;
+}
+
 void StopVote::note_save(double seconds) { save_seconds_ = std::max(save_seconds_, seconds); }
 
 std::string StopVote::poll() {
@@ -42,9 +46,7 @@ std::string StopVote::poll() {
       std::chrono::duration<double>(std::chrono::steady_clock::now() - kProcessStart).count();
   // One more step, two in flight, a save that may queue behind another, and the ranks' exit.
   const double reserve = 3 * step_seconds_ + 2 * save_seconds_ + 1;
-  // The first poll never runs out of time, so that each start of the job gets somewhere.
-  const bool out_of_time =
-      std::exchange(polled_, true) && time_limit_ > 0 && elapsed + reserve >= time_limit_;
+  const bool out_of_time = has_progressed_ && time_limit_ > 0 && elapsed + reserve >= time_limit_;
   switch (ranks_.max(out_of_time ? kOutOfTime : caught_signal.load())) {
     case 0:
       return "";

@@ -20,7 +20,9 @@ class StopVote {
   std::string poll();
 
   // The time limit leaves room for the steps under way and for saving.
-  void note_step(double seconds) { step_seconds_ = seconds; }
+  // It waits for a step or a validation to finish, so that every start of the job gets somewhere.
+  void note_step(double seconds);
+  void note_validation() { has_progressed_ = true; }
   void note_save(double seconds);
 
  private:
@@ -28,7 +30,7 @@ class StopVote {
   double time_limit_;
   double save_seconds_;
   double step_seconds_ = 0;
-  bool polled_ = false;
+  bool has_progressed_ = false;
 };
 
 }  // namespace lockstep

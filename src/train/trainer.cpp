@@ -13,8 +13,8 @@ constexpr Index kLargePool = Index{256} << 20;
 
 Trainer::Trainer(Device& device, const mpi::Cluster& cluster, const Graph& graph,
                  const io::SplitPtr& train, const io::SplitPtr& val, TrainerOptions options,
-                 const TrainingState& state)
-    : device_(device), cluster_(cluster), options_(std::move(options)), step_(state.step) {
+                 const std::function<TrainingState()>& first_state)
+    : device_(device), cluster_(cluster), options_(std::move(options)) {
   const DeviceFacts facts = device.facts();
   device_runs_behind_ = facts.asynchronous;
   auto loader =
@@ -48,7 +48,7 @@ Trainer::Trainer(Device& device, const mpi::Cluster& cluster, const Graph& graph
   }
   for (const Program* program : programs) tune(device, *program);
   share_pool(device, programs);
-  restore(state);
+  restore(first_state());
 
   feed_.emplace(device, std::move(loader), plan_->input);
   feed_->start({step_, options_.schedule.total_steps - step_}, [this](Index step) {
@@ -65,6 +65,7 @@ Trainer::Trainer(Device& device, const mpi::Cluster& cluster, const Graph& graph
 void Trainer::restore(const TrainingState& state) {
   const ModelTensors& model = plan_->model;
   const OptimizerTensors& optimizer = plan_->optimizer;
+  step_ = state.step;
   upload_model(device_, model, state.weights, options_.normalization);
   const auto restore_slot = [&](const Tensor& slot, const Weights& saved, float initial) {
     if (!slot) return;

@@ -50,10 +50,10 @@ class Trainer {
     TrainingState state;
   };
 
-  // Collective. `val` may be null.
+  // Collective. `val` may be null. It asks for the state once it knows that the step fits.
   Trainer(Device& device, const mpi::Cluster& cluster, const Graph& graph,
           const io::SplitPtr& train, const io::SplitPtr& val, TrainerOptions options,
-          const TrainingState& state);
+          const std::function<TrainingState()>& first_state);
 
   const TrainingStep& plan() const { return *plan_; }
   const TrainerOptions& options() const { return options_; }

@@ -64,11 +64,12 @@ TEST(Extending, ANewNetworkLearnsUntilANewHookPausesIt) {
   fuse_epilogues(graph);
   const mpi::Cluster cluster;
   const auto device = cpu::make_device({.threads = 1}, cluster);
-  Trainer trainer(*device, cluster, graph, io::generated_data({.height = 16, .width = 16}).train,
-                  nullptr,
-                  {.step = {.batch = {.batch = 32}},
-                   .schedule = {.rate = 0.1, .steps_per_epoch = 256, .total_steps = 256}},
-                  {.weights = initial_weights(graph, Init::kaiming, 0)});
+  Trainer trainer(
+      *device, cluster, graph, io::generated_data({.height = 16, .width = 16}).train, nullptr,
+      {.step = {.batch = {.batch = 32}},
+       .schedule = {.rate = 0.1, .steps_per_epoch = 256, .total_steps = 256},
+       .normalization = {1.0 / 64, {2}}},
+      [&] { return TrainingState{.weights = initial_weights(graph, Init::kaiming, 0)}; });
   Loop loop(trainer);
   loop.add(std::make_unique<PauseAtLoss>(0.5));
   loop.run();

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "io/formats/safetensors.h"
+#include "io/hdf5/writer.h"
 #include "io/text.h"
 #include "tests/trainer/harness.h"
 #include "tests/trainer/shards.h"
@@ -30,6 +31,29 @@ TEST_F(Trained, EvalCountsEverySampleOnceOnAnyRanks) {
   const std::string three = "eval" + load + small_data(folder / "three", {.train = 0, .val = 3});
   EXPECT_NEAR(trainer_json(three + " --batch 7", 7).number("loss"),
               trainer_json(three).number("loss"), 1e-5);
+}
+
+TEST_F(Trained, EvalNeedsDataAndTheSameOnAllRanks) {
+  EXPECT_TRUE(refused(trainer("eval" + load), {"--data"}));
+  const std::string other =
+      trainer_command("eval" + load + small_data(folder / "other", {.seed = 1}));
+  EXPECT_TRUE(
+      refused(Process(trainer_command("eval" + load + data, 1) + " : -np 1 " + other).wait(),
+              {"rank 1", "data"}));
+}
+
+TEST_F(Trained, OnBytesItReadsFloatsFromZeroToOne) {
+  std::vector<float> pixels;
+  for (const unsigned char pixel : read_text(folder / "idx/t10k-images-idx3-ubyte").substr(16))
+    pixels.push_back(pixel / 255.0F);
+  const std::string file = folder / "floats.h5";
+  io::h5::Writer writer(file, io::h5::Writer::Place::disk);
+  writer.dataset("images", {31, 8, 8, 1}, io::h5::Number::f32, pixels.data());
+  writer.dataset("labels", {31}, io::h5::Number::u8,
+                 read_text(folder / "idx/t10k-labels-idx1-ubyte").data() + 8);
+  writer.close();
+  EXPECT_NEAR(trainer_json("eval" + load + "--data " + file).number("loss"),
+              run.summary().number("val/loss"), 1e-5);
 }
 
 TEST_F(Trained, PredictWritesEveryRowInOrder) {

@@ -80,6 +80,13 @@ TEST_F(Interruption, TheTimeLimitPausesAndEveryJobGetsSomewhere) {
   ASSERT_EQ(outcome.code, 75) << outcome;
   EXPECT_THAT(outcome.out, HasSubstr("--time-limit"));
   EXPECT_GE(run.summary().number("steps"), 1);
+
+  // Three steps and a validation take five jobs at most, though each is out of time at once.
+  const TrainingRun validated;
+  int jobs = 1;
+  while (jobs < 9 && validated.start(recipe + "--steps 3 --time-limit 0:00:01").code == 75) ++jobs;
+  EXPECT_LE(jobs, 5);
+  EXPECT_EQ(validated.summary().number("val/step"), 3);
 }
 
 TEST_F(Interruption, AFrozenRankIsNamed) {
@@ -116,8 +123,8 @@ TEST_F(Interruption, RanksThatDifferAreCaughtAtStartUp) {
 TEST_F(Interruption, LastingNaNEndsTheRunAndKeepsAGoodCheckpoint) {
   // The rate leaps after the first epoch.
   const std::string options = recipe +
-                              "--model mnist-cnn --epochs 50 --schedule multistep --milestones 1 "
-                              "--gamma 1e30 --checkpoint-every 1";
+                              "--model mnist-cnn --steps 200 --schedule multistep --milestones 1 "
+                              "--gamma 1e30 --checkpoint-every 1 --keep 1";
   const Outcome outcome = run.start(options, 2);
   EXPECT_EQ(outcome.code, 1) << outcome;
   EXPECT_THAT(outcome.err, HasSubstr("diverged"));
@@ -126,7 +133,8 @@ TEST_F(Interruption, LastingNaNEndsTheRunAndKeepsAGoodCheckpoint) {
   EXPECT_LT(trainer_json("eval --load " + good + " --data " + (folder / "shards").string())
                 .number("loss"),
             2);
-  EXPECT_EQ(TrainingRun().start(options + " --epochs 2").code, 1);
+  EXPECT_EQ(TrainingRun().start(options + " --steps 6").code, 1);
+  EXPECT_EQ(TrainingRun().start(recipe + "--precision fp16 --loss-scale 1e20 --steps 3").code, 1);
 }
 
 }  // namespace

@@ -79,6 +79,18 @@ TEST_F(Resume, FromANamedCheckpointTakesItsRecipe) {
   EXPECT_EQ(run.column("step"), (std::vector<double>{5, 6, 7, 8, 9, 10, 11, 12}));
   EXPECT_TRUE(refused(TrainingRun().start(from + " --lr 1"), {"--lr 1"}));
   EXPECT_TRUE(refused(TrainingRun().start("--resume nowhere.h5"), {"nowhere.h5"}));
+  EXPECT_TRUE(refused(first.start("--resume " + run.path().string()), {"already has a run"}));
+  EXPECT_TRUE(refused(first.start(recipe + "--load " + run.path().string()), {"--load"}));
+  first.finish("--resume " + (first.path() / "checkpoints").string());
+}
+
+TEST_F(Resume, FromTheRunsOwnConfigWhichLeavesTheUsersAlone) {
+  run.pause(recipe + "--stop-after-steps 2")
+      .finish("--config " + (run.path() / "config.ini").string());
+  expect_undisturbed();
+  write_text(run.path() / "config.ini", "keep = 2  # mine\n");
+  EXPECT_EQ(read_text(run.finish(recipe).path() / "config.ini"), "keep = 2  # mine\n");
+  EXPECT_THAT(read_text(run.path() / "effective.ini"), HasSubstr("batch = 24"));
 }
 
 TEST_F(Resume, PassesOverATruncatedAndAFlippedCheckpoint) {

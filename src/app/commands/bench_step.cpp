@@ -35,10 +35,10 @@ void bench_step(Job& job) {
   Options& options = job.options;
   if (options.is_typed("data")) reject("bench step runs on generated data, and takes no --data");
   assume_dependent_defaults(options);
-  const io::SplitPtr data = generated_data_for(card_for_training(options, nullptr, nullptr).network,
-                                               options.integer("batch"))
-                                .train;
-  const ModelCard card = card_for_training(options, &data->info(), nullptr);
+  const io::SplitPtr data =
+      generated_data_for(card_for_training(job, nullptr, nullptr).network, options.integer("batch"))
+          .train;
+  const ModelCard card = card_for_training(job, &data->info(), nullptr);
   const Graph graph = build_network(card.network);
   TrainerOptions settings = trainer_options(options, data->info(), card.normalization);
   settings.schedule.total_steps = kWarmUpSteps + options.integer("steps", 20);
@@ -46,9 +46,10 @@ void bench_step(Job& job) {
   const BackEnd back_end = job.open_back_end();
   const DeviceFacts device = back_end.device->facts();
   settings.workers = static_cast<int>(options.integer("workers", device.asynchronous ? 4 : 1));
-  Trainer trainer(*back_end.device, job.cluster, graph, data, nullptr, settings,
-                  {.weights = initial_weights(graph, Init::kaiming, settings.seed),
-                   .update = first_update_state(options)});
+  Trainer trainer(*back_end.device, job.cluster, graph, data, nullptr, settings, [&] {
+    return TrainingState{.weights = initial_weights(graph, Init::kaiming, settings.seed),
+                         .update = first_update_state(options)};
+  });
   std::vector<double> seconds;
   Loop loop(trainer);
   loop.add(std::make_unique<Stopwatch>(seconds));

@@ -4,7 +4,7 @@
 namespace lockstep::commands {
 
 ExitCode eval(Job& job) {
-  Inference inference(job, "eval", true);
+  Inference inference(job, "eval");
   const Index share = ceil_div(inference.split().info().size, job.world().size());
   Index done = 0;
   const Score score = inference.run({.on_batch = [&](auto results, auto /*logits*/) {

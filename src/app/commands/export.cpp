@@ -10,7 +10,7 @@ ExitCode export_weights(Job& job) {
   if (out.extension() != ".safetensors")
     reject("--out {}: export writes files that end in .safetensors", out.string());
   LoadedModel loaded = load_model(job, job.options.required("load", "export"));
-  const ModelCard card = card_for_inference(job.options, nullptr, loaded);
+  const ModelCard card = card_for_inference(job, nullptr, loaded);
   const Graph graph = build_network(card.network);
   on_root(job.world(), [&] {
     io::Safetensors file{exact_weights(graph, std::move(loaded.weights), loaded.file),

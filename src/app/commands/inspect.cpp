@@ -50,8 +50,7 @@ void inspect_safetensors(Job& job, const fs::path& path) {
 void inspect_path(Job& job, const fs::path& path) {
   if (path.extension() == ".safetensors") {
     inspect_safetensors(job, path);
-  } else if (fs::is_directory(RunFolder(path).checkpoints()) ||
-             (fs::is_regular_file(path) && io::is_checkpoint(path))) {
+  } else if (RunFolder::around(path) || (fs::is_regular_file(path) && io::is_checkpoint(path))) {
     inspect_checkpoint(job, path);
   } else {
     inspect_data(job, path);
@@ -65,12 +64,14 @@ ExitCode inspect(Job& job) {
   on_root(job.world(), [&] {
     if (!options.arguments.empty()) {
       if (options.is_typed("model") || options.is_on("plan") || options.has("graphviz")) {
-        reject("inspect takes a PATH, or --model with --plan and --graphviz, but not both");
+        reject("inspect takes a PATH, or --model with --plan or --graphviz, but not both");
       }
       inspect_path(job, options.arguments[0]);
     } else if (!options.has("model")) {
       reject("inspect needs the PATH of a data set or a checkpoint, or --model NAME");
     } else if (options.is_on("plan")) {
+      if (options.has("graphviz"))
+        reject("--graphviz draws the network, not the plan; leave out --plan");
       inspect_plan(job);
     } else {
       inspect_model(job);

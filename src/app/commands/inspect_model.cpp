@@ -38,7 +38,7 @@ std::string graphviz_text(const Graph& graph) {
 }  // namespace
 
 void inspect_model(Job& job) {
-  const Graph graph = build_network(card_for_training(job.options, nullptr, nullptr).network);
+  const Graph graph = build_network(card_for_training(job, nullptr, nullptr).network);
   if (job.options.has("graphviz"))
     io::write_atomically(job.options.text("graphviz"), graphviz_text(graph));
 

@@ -40,7 +40,7 @@ void inspect_plan(Job& job) {
   Options& options = job.options;
   assume_dependent_defaults(options);
   const Roofline roofline = choose_roofline(options);
-  const Graph graph = build_network(card_for_training(options, nullptr, nullptr).network);
+  const Graph graph = build_network(card_for_training(job, nullptr, nullptr).network);
   StepOptions wishes = step_options(options);
   wishes.format.pixel_alignment = 16;  // as on a GPU
   const TrainingStep step(graph, job.cluster.topology(), wishes);

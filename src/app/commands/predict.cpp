@@ -52,7 +52,10 @@ std::string csv_table(const Inference& inference, const std::vector<SampleResult
 ExitCode predict(Job& job) {
   const std::string out = job.options.required("out", "predict");
   const std::string logits_file = job.options.text("logits");
-  Inference inference(job, "predict", false);
+  if (!out.ends_with(".csv")) reject("--out {}: predict writes a file that ends in .csv", out);
+  if (!logits_file.empty() && !logits_file.ends_with(".safetensors"))
+    reject("--logits {}: the name must end in .safetensors", logits_file);
+  Inference inference(job, "predict");
   std::vector<SampleResult> results;
   std::vector<float> logits;
   inference.run({.on_batch = [&](auto batch_results, auto batch_logits) {

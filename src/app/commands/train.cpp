@@ -1,4 +1,3 @@
-#include "io/files/atomic_write.h"
 #include "io/files/folder_claim.h"
 #include "src/app/commands/commands.h"
 #include "src/app/model_choice.h"
@@ -29,7 +28,7 @@ Data open_data(Job& job, const LoadedModel* loaded) {
     } else {
       if (options.has("val"))
         reject("--val needs --data: without that, the run trains on a generated set");
-      data.splits = generated_data_for(card_for_training(options, nullptr, loaded).network,
+      data.splits = generated_data_for(card_for_training(job, nullptr, loaded).network,
                                        options.integer("batch"));
     }
     data.train_fingerprint = fmt::format("{:016x}", data.splits.train->fingerprint());
@@ -106,11 +105,9 @@ class Output {
       if (!folder_) folder_ = RunFolder::make_new("runs");
       if (!claim_) claim_.emplace(folder_->path());
       job_.options.assume("out", folder_->path());
-      std::filesystem::create_directories(folder_->checkpoints());
-      io::remove_unfinished_writes(folder_->path());
-      io::remove_unfinished_writes(folder_->checkpoints());
+      folder_->prepare();
       if (resumed && resumed->is_newest_in_folder) RunFolder::set_aside(resumed->damaged);
-      io::write_atomically(folder_->config(), ini_text(job_.options, kTrain));
+      folder_->write_config(ini_text(job_.options, kTrain), job_.log);
     });
     return folder_.emplace(job_.world().broadcast(job_.options.text("out")));
   }
@@ -126,7 +123,7 @@ void add_hooks(Loop& loop, Job& job, const RunFolder& folder, const RunIdentity&
   const Options& options = job.options;
   const TrainerOptions& settings = loop.trainer().options();
   on_root(job.world(), [&] {
-    loop.add(hooks::console(settings, job.log));
+    loop.add(hooks::console(folder, settings, job.log));
     loop.add(hooks::metrics_log(folder, loop, options.integer("log-every")));
     loop.add(hooks::tensorboard(folder, loop.step(), options.integer("log-every")));
   });
@@ -161,7 +158,7 @@ ExitCode train(Job& job) {
 
   const Data data = open_data(job, loaded ? &*loaded : nullptr);
   const io::SplitInfo& train_set = data.splits.train->info();
-  const ModelCard card = card_for_training(options, &train_set, loaded ? &*loaded : nullptr);
+  const ModelCard card = card_for_training(job, &train_set, loaded ? &*loaded : nullptr);
   const Graph graph = build_network(card.network);
   TrainerOptions settings = trainer_options(options, train_set, card.normalization);
 
@@ -177,9 +174,9 @@ ExitCode train(Job& job) {
                                          counted(device.threads, "thread"), back_end.libraries)};
   if (resumed) check_same_run(*resumed, identity, job.log);
 
-  Trainer trainer(*back_end.device, job.cluster, graph, data.splits.train, data.splits.val,
-                  settings,
-                  resumed ? saved_state(graph, *resumed) : fresh_state(job, graph, loaded));
+  Trainer trainer(
+      *back_end.device, job.cluster, graph, data.splits.train, data.splits.val, settings,
+      [&] { return resumed ? saved_state(graph, *resumed) : fresh_state(job, graph, loaded); });
   const RunFolder& folder = output.open(resumed);
   announce(job, data.splits, graph, trainer);
   job.log.info(

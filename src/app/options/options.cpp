@@ -103,8 +103,11 @@ std::string ini_text(const Options& options, CommandBit command) {
   for (const OptionGroup& group : option_groups()) {
     std::string lines;
     for (const OptionSpec& spec : group.options) {
-      if (values.contains(spec.name))
-        lines += fmt::format("{} = {}\n", spec.name, io::ini_value(values.at(spec.name)));
+      if (!values.contains(spec.name)) continue;
+      // A pause belongs to one job, and should not come back with the config.
+      const bool pauses = spec.name == "stop-after-steps" || spec.name == "time-limit";
+      lines += fmt::format("{}{} = {}\n", pauses ? "# " : "", spec.name,
+                           io::ini_value(values.at(spec.name)));
     }
     if (!lines.empty())
       text += fmt::format("{}# {}\n{}", text.empty() ? "" : "\n", group.title, lines);

@@ -37,7 +37,8 @@ std::optional<bool> parse_toggle(const std::string& text) {
 std::string describe(const Interval& interval) {
   const std::string low =
       fmt::format("{} {}", interval.open_low ? "above" : "at least", interval.low);
-  if (interval.high == Interval().high) return interval.low == Interval().low ? "finite" : low;
+  if (interval.high == Interval().high)
+    return interval.low == Interval().low ? "finite" : low + " and finite in fp32";
   return fmt::format("{} and {} {}", low, interval.open_high ? "below" : "at most", interval.high);
 }
 

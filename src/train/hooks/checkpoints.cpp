@@ -22,34 +22,40 @@ class Checkpoints : public Hook {
 
   void on_step(const StepMetrics& metrics) override {
     loss_is_finite_ = std::isfinite(metrics.loss);
+    is_healthy_ = metrics.skipped_in_a_row == 0;
+    if (is_healthy_) last_good_step_ = metrics.step;
   }
 
-  void on_validation(const Validation& /*validation*/) override {
+  void on_validation(const Validation& validation) override {
+    is_healthy_ &= std::isfinite(validation.score.loss);
     is_saved_ = false;
     just_validated_ = true;
   }
 
   void between_steps(Loop& loop) override {
     // A full disk should end the run now, not at the next checkpoint.
-    if (writing_.valid() && writing_.wait_for(std::chrono::seconds(0)) == std::future_status::ready)
+    if (!writing_.valid() ||
+        writing_.wait_for(std::chrono::seconds(0)) == std::future_status::ready)
       finish_writing();
 
     if (loop.steps_this_time() > 0) is_saved_ = false;
-    const bool is_best =
-        std::exchange(just_validated_, false) && loop.validations().best->step == loop.step();
+    const auto& best = loop.validations().best;
+    const bool is_best = std::exchange(just_validated_, false) && best && best->step == loop.step();
     is_due_ |= !is_saved_ && policy_.every_steps > 0 && loop.step() > 0 &&
                loop.step() % policy_.every_steps == 0;
     if (is_saved_ || !(is_due_ || is_best || loop.is_ending())) return;
     loop.drain();
-    // Weights on their way to divergence must not push out good ones: the save waits for a good
-    // step.
+    // After a step whose loss is not finite, the save waits for a better one.
     const bool as_step = loop.is_ending() || (is_due_ && loss_is_finite_);
     if (as_step) is_due_ = false;
     if (as_step || is_best) save(loop, as_step, is_best);
   }
 
   void on_end(Loop& /*loop*/) override {
-    on_root(cluster_.world(), [&] { finish_writing(); });
+    on_root(cluster_.world(), [&] {
+      finish_writing();
+      if (is_healthy_) folder_.keep_newest(policy_.keep);
+    });
   }
 
  private:
@@ -60,6 +66,7 @@ class Checkpoints : public Hook {
     check_replicas(snapshot.state);
     if (!cluster_.is_root()) return;
 
+    if (as_step) unproven_step_ = loop.step();
     log_.debug("saving step {}", loop.step());
     writing_ = std::async(std::launch::async, [=, this, &trainer, validations = loop.validations(),
                                                snapshot = std::move(snapshot)]() mutable {
@@ -70,7 +77,6 @@ class Checkpoints : public Hook {
       // The best first: the other one claims that it exists.
       if (as_best) io::write_checkpoint(folder_.best_checkpoint(), file);
       if (as_step) io::write_checkpoint(folder_.checkpoint(step), file);
-      folder_.keep_newest(policy_.keep);
       return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
     });
   }
@@ -97,6 +103,10 @@ class Checkpoints : public Hook {
 
   void finish_writing() {
     if (writing_.valid()) vote_.note_save(writing_.get());
+    // Older checkpoints go only once a later step has shown the newest one's weights to be good.
+    if (!unproven_step_ || last_good_step_ <= *unproven_step_) return;
+    unproven_step_.reset();
+    folder_.keep_newest(policy_.keep);
   }
 
   const mpi::Cluster& cluster_;
@@ -109,7 +119,10 @@ class Checkpoints : public Hook {
   bool is_due_ = false;
   bool just_validated_ = false;
   bool loss_is_finite_ = true;
-  std::future<double> writing_;  // last, so that it ends before what it reads goes away
+  bool is_healthy_ = true;
+  Index last_good_step_ = 0;
+  std::optional<Index> unproven_step_;  // on rank 0
+  std::future<double> writing_;         // last, so that it ends before what it reads goes away
 };
 
 }  // namespace

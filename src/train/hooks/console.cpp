@@ -26,7 +26,8 @@ struct Stretch {
 
 class Console : public Hook {
  public:
-  Console(const TrainerOptions& options, Log& log) : options_(options), log_(log) {}
+  Console(const RunFolder& folder, const TrainerOptions& options, Log& log)
+      : out_(folder.path()), options_(options), log_(log) {}
 
   void on_step(const StepMetrics& metrics) override {
     const Schedule& schedule = options_.schedule;
@@ -60,8 +61,8 @@ class Console : public Hook {
 
   void on_end(Loop& loop) override {
     if (loop.is_pausing()) {
-      log_.info("paused at step {} by {}; the same command continues from there", loop.step(),
-                loop.pause_reason());
+      log_.info("paused at step {} by {}; to continue, run it again with --out {}", loop.step(),
+                loop.pause_reason(), out_);
     } else if (loop.steps_this_time() > 0) {
       log_.info("finished at step {}, at {:.1f} images/s", loop.step(), loop.images_per_s());
     } else {
@@ -83,6 +84,7 @@ class Console : public Hook {
         100 * share, options_.workers);
   }
 
+  std::string out_;
   const TrainerOptions& options_;
   Log& log_;
   Stretch recent_, epoch_;
@@ -91,8 +93,8 @@ class Console : public Hook {
 
 }  // namespace
 
-HookPtr console(const TrainerOptions& options, Log& log) {
-  return std::make_unique<Console>(options, log);
+HookPtr console(const RunFolder& folder, const TrainerOptions& options, Log& log) {
+  return std::make_unique<Console>(folder, options, log);
 }
 
 }  // namespace lockstep::hooks

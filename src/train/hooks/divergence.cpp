@@ -27,7 +27,10 @@ class Divergence : public Hook {
   void between_steps(Loop& loop) override {
     if (!loop.at_last_step()) return;
     loop.drain();
-    if (last_.skipped_in_a_row > 1 && !std::isfinite(last_.loss)) give_up();
+    // A run does not count as finished on its way down. One skip may be the data's or the scale's.
+    const bool is_lasting = last_.skipped_in_a_row > 1;
+    const bool is_forward = !std::isfinite(last_.loss);
+    if (expects_skips_ ? is_lasting && is_forward : is_lasting || is_forward) give_up();
   }
 
  private:

@@ -32,7 +32,7 @@ HookPtr checkpoints(const mpi::Cluster& cluster, RunFolder folder, RunIdentity i
 
 // For rank 0. Those that write drop what an earlier job logged beyond the resumed step.
 
-HookPtr console(const TrainerOptions& options, Log& log);
+HookPtr console(const RunFolder& folder, const TrainerOptions& options, Log& log);
 HookPtr metrics_log(const RunFolder& folder, const Loop& loop, Index every_steps);
 HookPtr tensorboard(const RunFolder& folder, Index first_step, Index every_steps);
 HookPtr summary(const RunFolder& folder, int ranks, DeviceFacts device);

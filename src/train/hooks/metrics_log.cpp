@@ -54,7 +54,7 @@ class MetricsLog : public Hook {
   void write(const JsonObject& row) {
     if (file_ << row.line() << std::flush) return;
     fail(
-        "cannot write {}: {}. Mend that and run the same command, which continues from the last "
+        "cannot write {}: {}. Mend that; with the same --out the run continues from its last "
         "checkpoint",
         path_.string(), std::strerror(errno));
   }

@@ -8,6 +8,7 @@ class Preemption : public Hook {
   explicit Preemption(StopVote& vote) : vote_(vote) {}
 
   void on_step(const StepMetrics& metrics) override { vote_.note_step(metrics.seconds); }
+  void on_validation(const Validation& /*validation*/) override { vote_.note_validation(); }
   void between_steps(Loop& loop) override {
     if (!loop.at_last_step()) loop.pause(vote_.poll());
   }
