@@ -47,8 +47,8 @@ Trainer::Trainer(Device& device, const mpi::Cluster& cluster, const Graph& graph
     programs.push_back(&evaluator_->program());
   }
   for (const Program* program : programs) tune(device, *program);
+  restore(first_state());  // before the pool, so that the host's copies are gone by then
   share_pool(device, programs);
-  restore(first_state());
 
   feed_.emplace(device, std::move(loader), plan_->input);
   feed_->start({step_, options_.schedule.total_steps - step_}, [this](Index step) {

@@ -47,7 +47,7 @@ TEST_F(Trained, OnBytesItReadsFloatsFromZeroToOne) {
   for (const unsigned char pixel : read_text(folder / "idx/t10k-images-idx3-ubyte").substr(16))
     pixels.push_back(pixel / 255.0F);
   const std::string file = folder / "floats.h5";
-  io::h5::Writer writer(file, io::h5::Writer::Place::disk);
+  io::h5::Writer writer(file);
   writer.dataset("images", {31, 8, 8, 1}, io::h5::Number::f32, pixels.data());
   writer.dataset("labels", {31}, io::h5::Number::u8,
                  read_text(folder / "idx/t10k-labels-idx1-ubyte").data() + 8);

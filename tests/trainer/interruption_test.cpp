@@ -134,7 +134,7 @@ TEST_F(Interruption, LastingNaNEndsTheRunAndKeepsAGoodCheckpoint) {
                 .number("loss"),
             2);
   EXPECT_EQ(TrainingRun().start(options + " --steps 6").code, 1);
-  EXPECT_EQ(TrainingRun().start(recipe + "--precision fp16 --loss-scale 1e20 --steps 3").code, 1);
+  EXPECT_EQ(TrainingRun().start(recipe + "--precision fp16 --loss-scale 1e20 --steps 10").code, 1);
 }
 
 }  // namespace

@@ -130,12 +130,16 @@ TEST(Training, EveryRecipeRunsAtAReducedSize) {
   int recipes = 0;
   for (const fs::path& recipe : fs::directory_iterator(source_folder() / "jobs/recipes")) {
     const std::string name = recipe.filename();
-    const int size = name.find("inception") != std::string::npos ? 75 : 39;
+    // A batch of 4 has 256 times the gradient per sample that the fixed loss scale was chosen for.
+    const char* reduced =
+        name.find("inception") != std::string::npos ? "--size 107 --loss-scale 4" : "--size 39";
     const TrainingRun run;
-    run.finish(fmt::format("--config {} --size {} --classes 10 --batch 4 --steps 2 --eval-every 0",
-                           recipe.string(), size));
+    run.finish(fmt::format("--config {} {} --classes 10 --batch 4 --steps 2 --eval-every 0",
+                           recipe.string(), reduced));
     EXPECT_THAT(run.column("loss"), ::testing::ElementsAre(::testing::Lt(10), ::testing::Gt(0)))
         << name;
+    const Json last = run.rows("train").back();
+    EXPECT_TRUE(last.text("skipped") == "false" || last.number("loss_scale") > 1024) << name;
     ++recipes;
   }
   EXPECT_GE(recipes, 9);

@@ -27,10 +27,13 @@ class Divergence : public Hook {
   void between_steps(Loop& loop) override {
     if (!loop.at_last_step()) return;
     loop.drain();
-    // A run does not count as finished on its way down. One skip may be the data's or the scale's.
+    // A run does not count as finished on its way down, unless the loss scale may be all it is.
     const bool is_lasting = last_.skipped_in_a_row > 1;
-    const bool is_forward = !std::isfinite(last_.loss);
-    if (expects_skips_ ? is_lasting && is_forward : is_lasting || is_forward) give_up();
+    const bool in_forward = !std::isfinite(last_.loss);
+    if (in_forward ? is_lasting || !expects_skips_ : is_lasting && last_.loss_scale == 1) give_up();
+    if (is_lasting)
+      log_.warning("the last {} steps overflowed and changed no weight; --loss-scale is too large",
+                   last_.skipped_in_a_row);
   }
 
  private:
