@@ -3,15 +3,21 @@ find_package(HDF5 1.10.7 REQUIRED COMPONENTS C)
 find_package(JPEG REQUIRED)
 find_package(PNG REQUIRED)
 find_package(ZLIB REQUIRED)
-find_package(Protobuf REQUIRED)
+find_package(Protobuf CONFIG QUIET) # from release 22, only its own package names all that it needs
+if(NOT Protobuf_FOUND)
+  find_package(Protobuf REQUIRED)
+endif()
 find_package(nlohmann_json REQUIRED)
 find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
 find_library(XXHASH_LIBRARY xxhash REQUIRED)
 find_path(LZF_INCLUDE_DIR lzf.h PATH_SUFFIXES liblzf REQUIRED)
 find_library(LZF_LIBRARY lzf REQUIRED)
 
-protobuf_generate_cpp(event_source event_header formats/event.proto)
-add_library(lockstep_event_proto STATIC ${event_source} ${event_header})
+add_custom_command(
+  OUTPUT event.pb.cc event.pb.h
+  COMMAND protobuf::protoc --cpp_out=. --proto_path=${CMAKE_CURRENT_SOURCE_DIR}/formats event.proto
+  DEPENDS formats/event.proto)
+add_library(lockstep_event_proto STATIC event.pb.cc)
 target_include_directories(lockstep_event_proto SYSTEM PUBLIC ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(lockstep_event_proto PUBLIC protobuf::libprotobuf-lite)
 set_target_properties(lockstep_event_proto PROPERTIES EXPORT_COMPILE_COMMANDS OFF)

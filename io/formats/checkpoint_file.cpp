@@ -40,10 +40,25 @@ struct Seal {
 };
 static_assert(sizeof(Seal) == 512);
 
+h5::Writer::Room room_for(const CheckpointFile& contents) {
+  constexpr Index kObjectBytes = 512;
+  h5::Writer::Room room;
+  for (const auto& [key, value] : contents.metadata) {
+    room.written += kObjectBytes + std::ssize(key) + 2 * std::ssize(value);
+  }
+  for (const auto& [group, tensors] : contents.groups) {
+    for (const NamedTensor& tensor : tensors) {
+      room.written += kObjectBytes + 4 * std::ssize(tensor.name);
+      room.reserved += std::ssize(tensor.values) * Index{sizeof(float)};
+    }
+  }
+  return room;
+}
+
 // Everything but the tensors' values, for each of which it returns a place.
 std::vector<Index> write_outline(const std::filesystem::path& path,
                                  const CheckpointFile& contents) {
-  h5::Writer writer(path, sizeof(Seal));
+  h5::Writer writer(path, room_for(contents), sizeof(Seal));
   std::vector<Index> offsets;
   writer.attribute("/", "format_version", Index{kFormatVersion});
   writer.group("metadata");

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "io/files/file.h"
 #include "io/hdf5/library.h"
 #include "kernels/base/error.h"
 
@@ -17,6 +18,14 @@ Handle timeless(hid_t list_class) {
   Handle list(H5Pcreate(list_class));
   H5Pset_obj_track_times(list, false);
   return list;
+}
+
+void prove_room(const std::filesystem::path& path, const Writer::Room& room) {
+  const std::vector<std::byte> zeros(1 << 15);
+  const Index written = room.written + std::ssize(zeros);  // with HDF5's own structures
+  const File file = File::for_writing(path);
+  for (Index done = 0; done < written; done += std::ssize(zeros)) file.write_at(done, zeros);
+  file.write_at(written + room.reserved, std::span(zeros).first(1));
 }
 
 }  // namespace
@@ -57,8 +66,9 @@ struct Writer::State {
   }
 };
 
-Writer::Writer(const std::filesystem::path& path, Index user_block)
+Writer::Writer(const std::filesystem::path& path, Room room, Index user_block)
     : state_(std::make_unique<State>()) {
+  prove_room(path, room);
   const auto held = lock();
   state_->path = path;
   state_->links = Handle(H5Pcreate(H5P_LINK_CREATE));

@@ -14,8 +14,14 @@ namespace lockstep::io::h5 {
 // time is recorded, so equal contents give equal bytes.
 class Writer {
  public:
+  // Some releases of HDF5 crash when a write fails, so this much room is proved before it starts.
+  struct Room {
+    Index written = 0;  // at least the bytes of names, attributes and datasets that HDF5 writes
+    Index reserved = 0;
+  };
+
   // The first `user_block` bytes (0, or a power of two from 512) are left to the caller.
-  explicit Writer(const std::filesystem::path& path, Index user_block = 0);
+  Writer(const std::filesystem::path& path, Room room, Index user_block = 0);
   Writer(const Writer&) = delete;
   Writer& operator=(const Writer&) = delete;
   ~Writer();

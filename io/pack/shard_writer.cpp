@@ -36,7 +36,12 @@ void ShardWriter::spill() {
 // Returns the offset that the images belong at.
 Index ShardWriter::write_tables() const {
   const SplitInfo& info = entry_.info;
-  h5::Writer writer(path_);
+  Index longest_source = 0;
+  for (const std::string& source : sources_)
+    longest_source = std::max(longest_source, std::ssize(source));
+  h5::Writer::Room room{info.size * (16 + longest_source) + 64 * info.channels, spooled_bytes_};
+  for (const std::string& name : info.class_names) room.written += 2 * (32 + std::ssize(name));
+  h5::Writer writer(path_, room);
   writer.attribute("/", "format_version", kShardFormat);
   writer.attribute("/", kEntryAttribute, to_json({.shards = {entry_}}));
   if (!info.class_names.empty()) writer.attribute("/", "class_names", info.class_names);
