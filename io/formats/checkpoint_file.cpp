@@ -42,7 +42,7 @@ static_assert(sizeof(Seal) == 512);
 
 h5::Writer::Room room_for(const CheckpointFile& contents) {
   constexpr Index kObjectBytes = 512;
-  h5::Writer::Room room;
+  h5::Writer::Room room{};
   for (const auto& [key, value] : contents.metadata) {
     room.written += kObjectBytes + std::ssize(key) + 2 * std::ssize(value);
   }

@@ -16,12 +16,12 @@ class Writer {
  public:
   // Some releases of HDF5 crash when a write fails, so this much room is proved before it starts.
   struct Room {
-    Index written = 0;  // at least the bytes of names, attributes and datasets that HDF5 writes
-    Index reserved = 0;
+    Index written;  // at least the bytes of names, attributes and datasets that HDF5 writes
+    Index reserved;
   };
 
   // The first `user_block` bytes (0, or a power of two from 512) are left to the caller.
-  Writer(const std::filesystem::path& path, Room room, Index user_block = 0);
+  explicit Writer(const std::filesystem::path& path, Room room = {0, 0}, Index user_block = 0);
   Writer(const Writer&) = delete;
   Writer& operator=(const Writer&) = delete;
   ~Writer();
