@@ -16,8 +16,8 @@ readonly timings=(time_trainer time_eager time_compiled)
 declare -A timing_seconds=([time_trainer]=70 [time_eager]=40 [time_compiled]=150)
 
 rehearsal=false
-training=(--batch 128 --epochs 3)
-least_top1=0.88
+training=(--batch 128 --epochs 3 --schedule cosine)
+least_top1=0.90 # the CPU back end reaches 0.91
 networks=(convnet resnet20 resnet50)
 timed=(--model resnet50 --batch 256 --precision bf16)
 peer=(--device cuda --steps 5)
