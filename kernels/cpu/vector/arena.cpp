@@ -20,7 +20,7 @@ namespace lockstep::cpu::HWY_NAMESPACE {
 namespace {
 
 // Highway's stand-ins for the f16 instructions neither round to even nor know infinity.
-constexpr bool kHasF16 = HWY_TARGET != HWY_SCALAR && HWY_TARGET != HWY_EMU128;
+constexpr bool kHasF16 = HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_NEON;
 constexpr hn::Rebind<hwy::float16_t, FloatTag> kHalves;
 
 void widen_run(DType dtype, const std::uint16_t* from, float* to, Index count) {

@@ -81,7 +81,7 @@ std::pair<double, Index> judge_sample(const CrossEntropy& op, Index sample, Expe
   if (std::isfinite(loss)) {
     std::vector<Index> order(classes);
     std::iota(order.begin(), order.end(), 0);
-    std::ranges::stable_sort(order, [&](Index a, Index b) { return logits[a] > logits[b]; });
+    std::ranges::sort(order, {}, [&](Index c) { return std::pair(-logits[c], c); });
     place = std::ranges::find(order, label) - order.begin();
     expect.exactly("predicted", integers, 2, static_cast<double>(order[0]));
     expect.near("probability", floats, 3, 1 / total, 4 / total);
