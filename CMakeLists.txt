@@ -3,6 +3,7 @@ project(Lockstep VERSION 0.1.0 LANGUAGES C CXX)
 
 option(LOCKSTEP_CPU "Build the CPU back end (oneDNN, Highway)" ON)
 set(LOCKSTEP_CUDA AUTO CACHE STRING "Build the CUDA back end: ON, OFF, or AUTO (if it is found)")
+option(LOCKSTEP_NCCL "Use NCCL if it is found; without it, GPUs sum through MPI" ON)
 option(LOCKSTEP_TESTS "Build the tests" ON)
 option(LOCKSTEP_WERROR "Treat compiler warnings as errors" OFF)
 

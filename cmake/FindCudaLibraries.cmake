@@ -2,7 +2,7 @@
 # which hold only versioned libraries. CMAKE_PREFIX_PATH and CMAKE_CUDA_COMPILER name other places.
 #
 # Sets CudaLibraries_MISSING to a list of what it lacks. If that is empty, there are the targets
-# nvidia::headers, nvidia::cublas, nvidia::cudnn and nvidia::nccl.
+# nvidia::headers, nvidia::cublas and nvidia::cudnn, and nvidia::nccl if there is NCCL.
 
 set(wheels "")
 find_program(LOCKSTEP_WHEEL_PYTHON NAMES python3 python)
@@ -42,7 +42,7 @@ if(NOT CudaLibraries_VERSION VERSION_GREATER_EQUAL 12)
 endif()
 
 set(includes "")
-foreach(header cuda_runtime.h nvtx3/nvToolsExt.h cublas_v2.h cudnn_graph.h nccl.h)
+foreach(header cuda_runtime.h nvtx3/nvToolsExt.h cublas_v2.h cudnn_graph.h)
   string(MAKE_C_IDENTIFIER "LOCKSTEP_INCLUDE_${header}" folder)
   find_path(${folder} ${header} HINTS ${toolkit} PATHS ${wheels} PATH_SUFFIXES include)
   if(${folder})
@@ -52,7 +52,7 @@ foreach(header cuda_runtime.h nvtx3/nvToolsExt.h cublas_v2.h cudnn_graph.h nccl.
   endif()
 endforeach()
 
-foreach(file libcublas.so.${major} libcudnn.so.9 libnccl.so.2)
+foreach(file libcublas.so.${major} libcudnn.so.9)
   string(REGEX REPLACE "^lib([a-z]+).*" "\\1" name ${file})
   find_library(LOCKSTEP_LIBRARY_${name} ${file} HINTS ${toolkit} PATHS ${wheels}
                PATH_SUFFIXES lib64 lib)
@@ -63,6 +63,15 @@ foreach(file libcublas.so.${major} libcudnn.so.9 libnccl.so.2)
     list(APPEND CudaLibraries_MISSING ${file})
   endif()
 endforeach()
+
+find_path(LOCKSTEP_INCLUDE_nccl nccl.h HINTS ${toolkit} PATHS ${wheels} PATH_SUFFIXES include)
+find_library(LOCKSTEP_LIBRARY_nccl libnccl.so.2 HINTS ${toolkit} PATHS ${wheels}
+             PATH_SUFFIXES lib64 lib)
+if(LOCKSTEP_NCCL AND LOCKSTEP_INCLUDE_nccl AND LOCKSTEP_LIBRARY_nccl)
+  list(APPEND includes ${LOCKSTEP_INCLUDE_nccl})
+  add_library(nvidia::nccl SHARED IMPORTED GLOBAL)
+  set_target_properties(nvidia::nccl PROPERTIES IMPORTED_LOCATION ${LOCKSTEP_LIBRARY_nccl})
+endif()
 
 if(NOT CudaLibraries_MISSING)
   list(REMOVE_DUPLICATES includes)

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Installs what is missing, then builds build/trainer and the tests.
 # Usage: jobs/setup.sh [--trainer-only] [CMAKE_OPTION...]
-# The CUDA back end is built if the toolkit, cuDNN and NCCL are found; this script installs none.
+# The CUDA back end is built if the toolkit and cuDNN are found; this script installs neither.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 source jobs/packages.sh

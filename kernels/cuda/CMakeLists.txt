@@ -27,14 +27,21 @@ target_link_libraries(lockstep_cuda_headers INTERFACE nvidia::headers fmt::fmt)
 add_library(lockstep_cuda_host OBJECT
   convolution/choices.cpp convolution/convolutions.cpp convolution/descriptor.cpp
   convolution/engines.cpp convolution/problem.cpp convolution/timing.cpp
-  network/nccl_network.cpp network/staged_network.cpp
+  network/staged_network.cpp
   cuda_device.cpp dense.cpp gpu_choice.cpp handles.cpp lanes.cpp)
 target_link_libraries(lockstep_cuda_host PUBLIC lockstep_cuda_headers ${CMAKE_DL_LIBS})
 
 add_library(lockstep_cuda MODULE
   ops/affine.cu ops/batch_norm.cu ops/ends.cu ops/optimizer.cu ops/pointwise.cu ops/pooling.cu)
 target_link_libraries(lockstep_cuda PRIVATE
-  lockstep_cuda_host nvidia::cublas nvidia::cudnn nvidia::nccl)
+  lockstep_cuda_host nvidia::cublas nvidia::cudnn)
+if(TARGET nvidia::nccl)
+  target_sources(lockstep_cuda_host PRIVATE network/nccl_network.cpp)
+  target_link_libraries(lockstep_cuda PRIVATE nvidia::nccl)
+else()
+  message(WARNING "Building without NCCL: several GPUs will need --transport mpi, which is slower")
+  target_sources(lockstep_cuda_host PRIVATE network/without_nccl.cpp)
+endif()
 target_compile_options(lockstep_cuda PRIVATE
   -lineinfo $<$<BOOL:${LOCKSTEP_WERROR}>:--Werror=all-warnings>)
 set_target_properties(lockstep_cuda PROPERTIES

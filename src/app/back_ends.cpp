@@ -34,8 +34,8 @@ const cuda::Module& load_cuda_module() {
                         : fs::read_symlink("/proc/self/exe").parent_path() / "liblockstep_cuda.so";
   if (!fs::exists(path)) {
     reject(
-        "this build has no CUDA back end ({} is missing). Build where the CUDA toolkit, cuDNN "
-        "and NCCL are found, or give --device cpu",
+        "this build has no CUDA back end ({} is missing). Build where the CUDA toolkit and "
+        "cuDNN are found, or give --device cpu",
         path.string());
   }
   void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);

@@ -1,4 +1,4 @@
-if(NOT TARGET lockstep_cuda)
+if(NOT TARGET lockstep_cuda OR NOT TARGET nvidia::nccl)
   return()
 endif()
 

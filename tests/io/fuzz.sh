@@ -6,7 +6,7 @@ set -euo pipefail
 cd "$(dirname "$0")/../.."
 readonly build=$PWD/build/fuzz seconds=${1:-180}
 shift || true
-(($# > 0)) || set -- augment checkpoint cifar idx image index ini names safetensors
+(($# > 0)) || set -- augment checkpoint cifar idx image index ini names option safetensors
 
 cmake -S . -B "$build" -G Ninja -DCMAKE_CXX_COMPILER="${CXX:-clang++}" -DCMAKE_BUILD_TYPE=None \
   -DLOCKSTEP_CPU=OFF -DLOCKSTEP_CUDA=OFF \
@@ -33,6 +33,7 @@ seed() {
         "checksum":5,"sum_of_means":[1.5],"sum_of_mean_squares":[9],"pixel_type":"u8"}]}'
       ;;
     ini) printf '[run]\r\nLR_end = "0.1" ; rate\nnesterov\n' ;;
+    option) echo -n '5[0.5, -1e-3]' ;;
     safetensors) printf '\66\0\0\0\0\0\0\0{"a":{"dtype":"F16","shape":[2],"data_offsets":[0,4]}}abcd' ;;
     *) echo 'xtrain/testSet-01.h5' ;;
   esac

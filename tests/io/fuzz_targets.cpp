@@ -13,6 +13,7 @@
 #include "io/images/codec.h"
 #include "io/loader/augmentation.h"
 #include "io/pack/packed_set.h"
+#include "src/app/options/value_kind.h"
 
 namespace lockstep::io {
 namespace {
@@ -82,6 +83,23 @@ void fuzz_names(std::string_view bytes) {
   has_shard_name(bytes);
 }
 
+// The first byte picks the kind of option.
+void fuzz_option(std::string_view bytes) {
+  using namespace kinds;
+  static const std::vector all{toggle(),
+                               integer(0),
+                               real(),
+                               duration(),
+                               choice({"sgd", "rmsprop-tf"}),
+                               list("A,B", real()),
+                               ascending(list("A,B", integer(1))),
+                               word_or("dynamic", real(kPositive))};
+  if (bytes.empty()) return;
+  const ValueKind& kind = all[static_cast<unsigned char>(bytes[0]) % all.size()];
+  const std::string spelling = kind.normalise(std::string(bytes.substr(1)));
+  require(kind.normalise(spelling) == spelling);
+}
+
 const std::map<std::string, void (*)(std::string_view)> kTargets{
     {"augment", fuzz_augment},
     {"checkpoint", [](std::string_view bytes) { read_checkpoint(written("checkpoint", bytes)); }},
@@ -91,6 +109,7 @@ const std::map<std::string, void (*)(std::string_view)> kTargets{
     {"index", [](std::string_view bytes) { splits_of(index_from_json(std::string(bytes), "")); }},
     {"ini", fuzz_ini},
     {"names", fuzz_names},
+    {"option", fuzz_option},
     {"safetensors", fuzz_safetensors}};
 
 }  // namespace
