@@ -128,6 +128,28 @@ TEST_F(Resume, AfterASaveThatFoundNoRoom) {
   expect_undisturbed();
 }
 
+TEST_F(Resume, AfterADiskThatIsReallyFull) {
+  const std::string mount = "mkdir disk && mount -t tmpfs -o size=16m tmpfs disk";
+  if (Process("unshare --map-root-user --mount sh -c '" + mount + "'").wait().code != 0)
+    GTEST_SKIP() << "cannot mount a tmpfs";
+  write_text(
+      folder / "script",
+      fmt::format(R"({0}
+    {1} --stop-after-steps 5; echo "paused $?"
+    cat /dev/zero >disk/filler; truncate -s -100K disk/filler
+    {1}; echo "full $?"
+    rm disk/filler
+    {1}; echo "freed $?"
+    cp -r disk/run {2})",
+                  mount, trainer_command("train --out disk/run " + recipe), run.path().string()));
+  const Outcome outcome =
+      Process("unshare --map-root-user --mount sh " + (folder / "script").string()).wait();
+  EXPECT_THAT(outcome.out,
+              AllOf(HasSubstr("paused 75"), HasSubstr("full 1"), HasSubstr("freed 0")));
+  EXPECT_THAT(outcome.err, HasSubstr("disk/run/checkpoints/"));
+  expect_undisturbed();
+}
+
 TEST_F(Resume, KeepsTheNewestAndTheBest) {
   run.finish(recipe + "--checkpoint-every 5 --keep 2");
   EXPECT_THAT(run.checkpoints(),
