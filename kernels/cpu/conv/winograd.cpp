@@ -6,14 +6,9 @@ namespace {
 
 // Tuned with a second-level cache of 1 MiB. A slab is a run of source channels.
 constexpr Index kMostTilesInOneBlock = 144;
-constexpr Index kKeptSlab = 128;
-constexpr Index kPassingSlab = 64;
-
-// Filters that the cache cannot hold are read once for each block, and so want larger ones.
-Index block_tiles_for(const Convolution& op, const TileRule& rule) {
-  const Index pairs = op.filter.elements() / rule.taps();
-  return tiles_in_room_of(pairs > 128 * 128 ? 48 : 24, rule);
-}
+constexpr Index kKeptSlab = 256;
+constexpr Index kPassingSlab = 32;
+constexpr Index kBlockTiles = 24;
 
 // The forward pass, or the backward pass as a convolution of dy with the filters turned round.
 class Correlation {
@@ -27,7 +22,7 @@ class Correlation {
         panels_(panels_of(target_.channels())),
         slabs_(source_.channels(), keeps_filters_ ? kKeptSlab : kPassingSlab, kLine),
         grid_(source_.tiles(), panels_.count(), 0.1, keeps_filters_ ? 4 : 16),
-        block_tiles_(keeps_filters_ ? block_tiles_for(op, rule) : source_.tiles()),
+        block_tiles_(keeps_filters_ ? tiles_in_room_of(kBlockTiles, rule) : source_.tiles()),
         source_rows_(multiples_of(slabs_.size, block_tiles_)),
         target_rows_(multiples_of(panels_.size, block_tiles_)),
         depths_(multiples_of(1, slabs_.size)),
