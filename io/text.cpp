@@ -54,6 +54,10 @@ std::string extents_text(const std::vector<Index>& extents) {
   return extents.empty() ? "scalar" : text;
 }
 
+bool are_numbers(const std::vector<std::string>& texts) {
+  return !texts.empty() && std::ranges::all_of(texts, is_number);
+}
+
 bool in_natural_order(const std::string& first, const std::string& second) {
   return strverscmp(first.c_str(), second.c_str()) < 0;
 }

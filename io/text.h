@@ -29,4 +29,7 @@ std::optional<Number> number_in(std::string_view text) {
   return value;
 }
 
+inline bool is_number(const std::string& text) { return number_in<Index>(text).has_value(); }
+bool are_numbers(const std::vector<std::string>& texts);  // false for none
+
 }  // namespace lockstep::io

@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "io/files/hash.h"
+#include "io/limits.h"
 #include "io/text.h"
 #include "kernels/base/error.h"
 
@@ -60,10 +61,34 @@ void check_pixels(const Split& split, const SplitInfo& first, Index channels, bo
   }
 }
 
+// One side has names, and the other only numbers. Folders 0 to 11 sort as 0, 1, 10, 11, 2, ..., so
+// a name that is a number stands for that label, whatever its place.
+std::vector<std::int32_t> numbers_by_value(const SplitInfo& info,
+                                           const std::vector<std::string>& known,
+                                           std::vector<std::string>& notes) {
+  const std::vector<std::string>& names = known.empty() ? info.class_names : known;
+  if (!are_numbers(names)) {
+    if (known.empty()) return {};
+    notes.push_back(fmt::format("'{}' names no classes, so its labels are taken to count {}",
+                                info.name, listed(known, 3)));
+    return {};
+  }
+  std::vector<std::int32_t> numbers(known.empty() ? names.size() : info.classes, -1);
+  for (std::int32_t place = 0; place < std::ssize(names); ++place) {
+    const Index value = *number_in<Index>(names[place]);
+    if (known.empty() && value < kMaxClasses) numbers[place] = static_cast<std::int32_t>(value);
+    if (!known.empty() && value >= 0 && value < info.classes) numbers[value] = place;
+  }
+  notes.push_back(fmt::format("the labels of '{}' are matched to classes that are named by numbers",
+                              info.name));
+  return numbers;
+}
+
 // Empty if the labels keep their numbers.
 std::vector<std::int32_t> renumbering(const SplitInfo& info, const std::vector<std::string>& known,
                                       bool of_network, std::vector<std::string>& notes) {
-  if (known.empty() || info.class_names.empty() || info.class_names == known) return {};
+  if (info.class_names == known || !info.labelled) return {};
+  if (known.empty() || info.class_names.empty()) return numbers_by_value(info, known, notes);
   std::vector<std::int32_t> numbers = numbers_among(known, info.class_names);
   if (of_network && numbers.size() == known.size() && std::ranges::max(numbers) < 0) {
     notes.push_back(fmt::format(
@@ -120,7 +145,8 @@ void make_splits_agree(DataSet& data, const DataOptions& options) {
   std::vector<std::string> names = options.class_names;
   Index classes = 0;
   for (const SplitPtr& split : data.splits) {
-    if (names.empty()) names = split->info().class_names;
+    const std::vector<std::string>& own = split->info().class_names;
+    if (names.empty() && (split == data.splits.front() || !are_numbers(own))) names = own;
     classes = std::max(classes, split->info().classes);
   }
   if (!names.empty()) classes = std::ssize(names);

@@ -21,11 +21,21 @@ std::optional<DataSet> open_classic(const Paths& files, const DataOptions& optio
   return open_cifar(files, options);
 }
 
+// For data whose form is settled, such as what `pack` wrote.
+std::optional<DataSet> noting_unused(std::optional<DataSet> data, const DataOptions& options) {
+  if (data && (options.label_base || !options.images.empty() || !options.labels.empty() ||
+               !options.shape.empty())) {
+    add_note(*data, fmt::format("--images, --labels, --shape and --label-base have no effect on {}",
+                                data->description));
+  }
+  return data;
+}
+
 DataSet open_hdf5(const Paths& files, const DataOptions& options) {
   if (is_checkpoint(files[0])) {
     reject("{} is a checkpoint, not a data set; give it to --load or --resume", files[0].string());
   }
-  if (auto data = open_packed(files)) return *data;
+  if (auto data = noting_unused(open_packed(files), options)) return *data;
   return open_plain_hdf5(files, options);
 }
 
@@ -41,20 +51,26 @@ DataSet open_folder(const fs::path& path, const DataOptions& options) {
   const Listing listing = list_folder(path);
   Paths hdf5;        // named as shards or as splits
   Paths other_hdf5;  // perhaps a network, so taken only if there is nothing else
+  const auto names_split = [](const fs::path& path) {
+    return !split_named_in(path.stem().string()).empty();
+  };
+  // Beside train/ and val/, model-01.h5 is no shard.
+  const bool has_split_folders = std::ranges::any_of(listing.folders, names_split);
   for (const fs::path& file : listing.files) {
     if (!has_hdf5_name(file)) continue;
-    const bool is_data = has_shard_name(file) || !split_named_in(file.stem().string()).empty();
+    const bool is_data = names_split(file) || (has_shard_name(file) && !has_split_folders);
     (is_data ? hdf5 : other_hdf5).push_back(file);
   }
-  std::optional<DataSet> data = open_indexed(path, hdf5);
+  std::optional<DataSet> data = noting_unused(open_indexed(path, hdf5), options);
   if (!data && !hdf5.empty()) data = open_hdf5(hdf5, options);
   if (!data) data = open_classic(listing.files, options);
   if (!data && (other_hdf5.empty() || !listing.folders.empty())) {
-    data = open_class_folders(path, options);
+    data = noting_unused(open_class_folders(path, options), options);
   }
   if (!data && !other_hdf5.empty()) return open_hdf5(other_hdf5, options);
   if (data) {
     for (const fs::path& file : other_hdf5) {
+      data->left_out.push_back(file);
       add_note(*data, fmt::format("{} is left out, as its name tells no split", file.string()));
     }
     return *data;
@@ -117,6 +133,13 @@ SplitPtr DataSet::find(const std::string& name) const {
 
 DataSet open_data_set(const fs::path& path, const DataOptions& options) {
   DataSet data = open_source(path, options);
+  // A contest's test/unknown/ is no class.
+  if (const SplitPtr test = data.find("test");
+      test && test->info().class_names.size() == 1 &&
+      numbers_among(data.splits[0]->info().class_names, test->info().class_names)[0] < 0) {
+    std::erase(data.splits, test);
+    add_note(data, "the split 'test' has none of the classes, and is left out");
+  }
   make_splits_agree(data, options);
   return data;
 }
@@ -125,9 +148,17 @@ ChosenData open_for_training(const fs::path& data, const fs::path& val, const st
                              const DataOptions& options) {
   DataSet set = open_source(data, options);
   const SplitPtr train = choose(set, split, "train");
+  if (split.empty() && train->info().name != "train" && !set.left_out.empty()) {
+    reject(
+        "{} has no split 'train', and the names of {} tell no split; put `train` into the names of "
+        "the training data, or give --split {} to train on that",
+        data.string(), listed(set.left_out, 3), train->info().name);
+  }
   SplitPtr validation = set.find("val");
   if (!val.empty()) {
-    const DataSet other = open_source(val, options);
+    DataOptions for_val = options;
+    for_val.class_names = train->info().class_names;
+    const DataSet other = open_source(val, for_val);
     validation = renamed(choose(other, "", "val"), "val");
     set.description += ", validated on " + other.description;
     for (const std::string& note : other.notes) add_note(set, note);

@@ -27,9 +27,10 @@ using SplitPtr = std::shared_ptr<const Split>;
 
 // Splits that agree in channels, pixel type and classes.
 struct DataSet {
-  std::string description;         // "shards in data/cifar10"
-  std::vector<std::string> notes;  // what was detected or assumed; show each to the user
-  std::vector<SplitPtr> splits;    // never empty
+  std::string description;            // "shards in data/cifar10"
+  std::vector<std::string> notes;     // what was detected or assumed; show each to the user
+  std::vector<SplitPtr> splits;       // never empty
+  std::vector<std::string> left_out;  // files and folders that may be data, but name no split
 
   SplitPtr find(const std::string& name) const;  // or null
 };

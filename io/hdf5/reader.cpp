@@ -49,6 +49,26 @@ herr_t collect_name(const char* name, void* collected) {
   return std::ssize(names) > kMaxHdf5Objects ? 1 : 0;
 }
 
+// HDF5 looks for a source where it was, and then beside the file.
+std::string missing_source_of(hid_t creation, const std::filesystem::path& folder) {
+  std::size_t sources = 0;
+  H5Pget_virtual_count(creation, &sources);
+  for (std::size_t i = 0; i < sources; ++i) {
+    std::string name(std::max<ssize_t>(H5Pget_virtual_filename(creation, i, nullptr, 0), 0), '\0');
+    H5Pget_virtual_filename(creation, i, name.data(), name.size() + 1);
+    const std::filesystem::path source = name;
+    const auto exists = [](const std::filesystem::path& file) {
+      std::error_code ignored;
+      return std::filesystem::exists(file, ignored);
+    };
+    const bool is_pattern = name.find("%b") != std::string::npos;
+    if (!is_pattern && !exists(source) && !exists(folder / source) &&
+        !exists(folder / source.filename()))
+      return name;
+  }
+  return {};
+}
+
 }  // namespace
 
 Index Dataset::row_elements() const {
@@ -189,6 +209,11 @@ std::optional<Dataset> Reader::find(const std::string& name) const {
   }
   if (H5Pget_layout(creation) == H5D_CHUNKED && H5Pget_chunk(creation, rank, extents) > 0) {
     dataset.chunk_rows = extents[0];
+  }
+  if (H5Pget_layout(creation) == H5D_VIRTUAL) {
+    dataset.missing_source = missing_source_of(creation, path().parent_path());
+  } else {
+    dataset.is_unwritten = H5Dget_storage_size(handle) == 0;
   }
   // Behind an external link, the offset is into another file.
   const bool is_here = file_name_of(handle) == file_name_of(state_->file);

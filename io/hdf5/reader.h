@@ -22,6 +22,8 @@ struct Dataset {
   Index element_bytes = 0;
   Index offset = -1;     // in the file, if the values lie there plainly, one after another
   Index chunk_rows = 0;  // 0 without chunks
+  bool is_unwritten = false;
+  std::string missing_source;  // of a virtual dataset, which would read as zeros
 
   int rank() const { return static_cast<int>(extents.size()); }
   Index rows() const { return extents.empty() ? 1 : extents[0]; }

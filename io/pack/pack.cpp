@@ -97,8 +97,8 @@ class Destination {
     }
     if (has_index || !shards.empty()) {
       reject(
-          "{} already holds another data set, or this one packed with other options; remove it, "
-          "or give another --out",
+          "{} already holds another data set, or this one packed with other options; give another "
+          "--out, or remove its shards and index.json",
           out_.string());
     }
     return false;
@@ -185,6 +185,10 @@ PackIndex write_all(const DataSet& data, const PackOptions& options, const Team&
 }  // namespace
 
 PackReport pack(const PackOptions& options, const Team& team) try {
+  if (std::error_code absent; fs::equivalent(options.from, options.out, absent)) {
+    reject("--out {} is the folder to pack, whose data the shards would hide; give another",
+           options.out.string());
+  }
   const DataSet data = open_source(options);
   PackReport report{.description = data.description, .notes = data.notes};
   std::optional<Destination> destination;

@@ -91,6 +91,13 @@ bool is_image(const fs::path& file) {
   }
 }
 
+// An archive's own folder, above the splits or the classes, is not the only class.
+bool only_wraps(const Listing& listing) {
+  if (listing.folders.size() != 1 || fs::is_symlink(listing.folders[0])) return false;
+  const Listing inner = list_folder(listing.folders[0]);
+  return inner.folders.size() > 1 && std::ranges::none_of(inner.files, is_image);
+}
+
 class FolderScan {
  public:
   FolderScan(fs::path root, const DataOptions& options)
@@ -99,6 +106,7 @@ class FolderScan {
   // Null if the folder holds no class folders, nor images that may do without.
   SplitPtr split_in(const fs::path& folder, const std::string& name) {
     const Listing listing = list_folder(folder);
+    if (only_wraps(listing)) return split_in(listing.folders[0], name);
     SplitInfo info{.name = name};
     ImageFiles files{root_};
     for (const fs::path& of_class : listing.folders) {
@@ -110,7 +118,13 @@ class FolderScan {
         ignore(of_class / "");
       }
     }
-    info.labelled = files.size() > 0;
+    // With more loose images than folders, the folders are no classes, and all is there to predict.
+    if (may_lack_labels_ &&
+        std::ranges::count_if(listing.files, is_image) >= std::ssize(info.class_names)) {
+      info.class_names.clear();
+      std::ranges::fill(files.labels, 0);
+    }
+    info.labelled = !info.class_names.empty();
     for (const fs::path& file : listing.files) {
       const bool is_loose = !info.labelled && is_image(file);
       if (is_loose && may_lack_labels_) {
@@ -192,6 +206,7 @@ std::map<std::string, fs::path> split_folders(const Listing& listing) {
   std::map<std::string, fs::path> splits;
   for (const fs::path& folder : named) {
     if (const auto [first, is_new] = splits.emplace(split_of(folder), folder); !is_new) {
+      if (std::ranges::none_of(named, holds_classes)) return {};  // test_positive, test_negative
       reject("both {} and {} look like the split '{}'; name one of them, and give --val another",
              first->second.string(), folder.string(), first->first);
     }
@@ -204,22 +219,20 @@ std::map<std::string, fs::path> split_folders(const Listing& listing) {
 std::optional<DataSet> open_class_folders(const fs::path& folder, const DataOptions& options) {
   const Listing listing = list_folder(folder);
   std::map<std::string, fs::path> splits = split_folders(listing);
-  // An archive's own folder, above the splits or the classes, is not the only class.
-  if (splits.empty() && listing.folders.size() == 1 && !fs::is_symlink(listing.folders[0])) {
-    const Listing inner = list_folder(listing.folders[0]);
-    if (inner.folders.size() > 1 && std::ranges::none_of(inner.files, is_image))
-      return std::nullopt;
-  }
+  if (splits.empty() && only_wraps(listing)) return std::nullopt;
   FolderScan scan(folder, options);
+  DataSet data{.description = "class folders"};
   if (splits.empty()) {
     const std::string named = split_named_in(fs::canonical(folder).filename().string());
     splits[named.empty() ? "train" : named] = folder;
   } else {
     for (const fs::path& other : listing.folders) {
-      if (split_named_in(other.filename().string()).empty()) scan.ignore(other / "");
+      if (split_named_in(other.filename().string()).empty()) {
+        scan.ignore(other / "");
+        data.left_out.push_back(other);
+      }
     }
   }
-  DataSet data{.description = "class folders"};
   for (const auto& [name, path] : splits) {
     if (SplitPtr split = scan.split_in(path, name)) data.splits.push_back(std::move(split));
   }

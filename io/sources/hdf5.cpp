@@ -1,6 +1,7 @@
 // HDF5 files that `pack` did not write: a user's shards, or anybody's arrays.
 
 #include <algorithm>
+#include <utility>
 
 #include "io/data/agreement.h"
 #include "io/limits.h"
@@ -13,20 +14,17 @@ namespace lockstep::io {
 namespace fs = std::filesystem;
 namespace {
 
-void read_text_labels(const std::vector<std::string>& texts, const DataOptions& options, Part& part,
-                      DataSet& notes) {
+void read_text_labels(const std::vector<std::string>& texts, const DataOptions& options,
+                      Part& part) {
   std::vector<std::string>& names = part.info.class_names;
-  const auto is_number = [](const std::string& text) { return number_in<Index>(text).has_value(); };
-  if (std::ranges::all_of(texts, is_number) && std::ranges::none_of(names, is_number)) {
-    add_note(notes, "the labels are numbers in strings");
+  if (!names.empty() && are_numbers(texts) && std::ranges::none_of(names, is_number)) {
     for (const std::string& text : texts) {
-      const auto stored = static_cast<double>(*number_in<Index>(text));
-      part.labels.push_back(checked_label(stored, options, part, std::ssize(part.labels)));
+      part.labels.push_back(
+          checked_label(*number_in<Index>(text), options, part, std::ssize(part.labels)));
     }
     return;
   }
   if (names.empty()) {
-    add_note(notes, "the labels are strings, numbered in sorted order");
     part.names_are_labels = true;
     names = texts;
     std::ranges::sort(names);
@@ -38,6 +36,43 @@ void read_text_labels(const std::vector<std::string>& texts, const DataOptions& 
     reject("{}: the label '{}' is empty or not among the class names ({})",
            place_of_row(part.file, row), texts[row], listed(names));
   }
+}
+
+// "7" is the number 7 only if every label of every file is a number, and no known class is called
+// so.
+void settle_text_labels(std::map<std::string, std::vector<Part>>& splits,
+                        const DataOptions& options, DataSet& notes) {
+  std::vector<Part*> parts;
+  for (auto& [name, of_split] : splits) {
+    for (Part& part : of_split) {
+      if (part.names_are_labels) parts.push_back(&part);
+    }
+  }
+  if (parts.empty()) return;
+  const bool are_values = std::ranges::none_of(options.class_names, is_number) &&
+                          std::ranges::all_of(parts, [](const Part* part) {
+                            return are_numbers(part->info.class_names);
+                          });
+  add_note(notes, are_values ? "the labels are numbers in strings"
+                             : "the labels are strings, numbered in sorted order");
+  if (!are_values) return;
+  for (Part* part : parts) {
+    const std::vector<std::string> texts = std::exchange(part->info.class_names, {});
+    part->names_are_labels = false;
+    for (Index row = 0; row < std::ssize(part->labels); ++row) {
+      part->labels[row] =
+          checked_label(*number_in<Index>(texts[part->labels[row]]), options, *part, row);
+    }
+  }
+}
+
+// Contests fill their test set's labels with -1.
+bool is_placeholder(const h5::Reader& file, const h5::Dataset& labels) {
+  if (!labels.is_numeric() || labels.row_elements() != 1 || labels.rows() > kMaxSamplesInFile)
+    return false;
+  std::vector<float> values(labels.rows());
+  file.read(labels, {0, labels.rows()}, h5::Number::f32, values.data());
+  return std::ranges::count(values, -1.0F) == labels.rows();
 }
 
 std::int32_t hot_column(std::span<const double> values, const Part& part, Index row) {
@@ -54,7 +89,7 @@ std::int32_t hot_column(std::span<const double> values, const Part& part, Index 
 void read_labels(const h5::Reader& file, const h5::Dataset& labels, const DataOptions& options,
                  Part& part, DataSet& notes) {
   if (labels.element == h5::Element::text) {
-    return read_text_labels(file.texts(labels), options, part, notes);
+    return read_text_labels(file.texts(labels), options, part);
   }
   const Index width = labels.row_elements();
   const bool is_one_hot = labels.rows() == part.info.size && width != 1;
@@ -89,6 +124,14 @@ Part part_of(const h5::Reader& file, const Hdf5Choice& choice, const DataOptions
     reject("{}: {} has over {} images, which is the limit for one file", part.file.string(),
            choice.images.description(), kMaxSamplesInFile);
   }
+  if (!choice.images.missing_source.empty()) {
+    reject("{}: '{}' is a virtual dataset, and its source {} is missing; copy that file too",
+           part.file.string(), choice.images.name, choice.images.missing_source);
+  }
+  if (choice.images.is_unwritten) {
+    add_note(notes, fmt::format("'{}' in {} was never written, so its images are blank",
+                                choice.images.name, part.file.string()));
+  }
   if (choice.images.element == h5::Element::blob) {
     attach_image_files(file, choice.images, part);
   } else {
@@ -118,17 +161,28 @@ DataSet open_plain_hdf5(const Paths& files, const DataOptions& options) {
   std::map<std::string, std::vector<Part>> parts;
   for (const fs::path& path : ordered) {
     const h5::Reader file(path);
-    const std::vector<Hdf5Choice> choices = choose_datasets(file, options, data);
-    for (const Hdf5Choice& choice : choices) {
+    DataOptions for_file = options;
+    for_file.labels_optional |= files.size() > 1 && split_of_file(path, any_is_named) == "test";
+    std::vector<Hdf5Choice> choices = choose_datasets(file, for_file, data);
+    for (Hdf5Choice& choice : choices) {
       std::string split = choice.split;
       // `images` beside `test_images` are the training set, whatever the file is called.
       if (split.empty()) split = choices.size() > 1 ? "train" : split_of_file(path, any_is_named);
       if (choice.split.empty() && std::ranges::count(choices, "train", &Hdf5Choice::split) > 0) {
         split = "other";
       }
+      const bool may_lack_labels = options.labels_optional || split == "test";
+      if (may_lack_labels && choice.labels && is_placeholder(file, *choice.labels))
+        choice.labels.reset();
+      if (!choice.labels && !options.labels_optional) {
+        add_note(data, fmt::format("'{}' in {} has no labels and is left out", choice.images.name,
+                                   path.string()));
+        continue;
+      }
       parts[split].push_back(part_of(file, choice, options, data));
     }
   }
+  settle_text_labels(parts, options, data);
   add_splits(data, std::move(parts));
   return data;
 }

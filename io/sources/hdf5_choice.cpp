@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <nlohmann/json.hpp>
 
 #include "io/sources/sources.h"
 #include "io/text.h"
@@ -71,10 +72,26 @@ bool may_label(const Dataset& labels, const Dataset& images) {
          (labels.row_elements() == 1 || (labels.rank() == 2 && labels.is_numeric()));
 }
 
+bool are_siblings(const Dataset& first, const Dataset& second) {
+  return first.name.substr(0, first.name.rfind('/') + 1) ==
+         second.name.substr(0, second.name.rfind('/') + 1);
+}
+
 bool names_classes(const Dataset& dataset) {
   if (dataset.element != Element::text) return false;
   return mentions(dataset, "classes categories classnames") ||
          (mentions(dataset, kLabelWords) && mentions(dataset, kNameWords));
+}
+
+// People also store the list as one string: with commas, as JSON, or as Python prints it.
+std::vector<std::string> names_in_text(std::string text, DataSet& notes) {
+  if (!text.starts_with('[') && !text.starts_with('{'))
+    return pieces_of(text, text.find('\n') != std::string::npos ? "\r\n" : ",");
+  if (text.find('"') == std::string::npos) std::ranges::replace(text, '\'', '"');
+  const auto list = nlohmann::json::parse(text, nullptr, false);
+  if (list.is_array() && std::ranges::all_of(list, &nlohmann::json::is_string)) return list;
+  add_note(notes, "class names are left out, as they are not stored as a list of strings");
+  return {};
 }
 
 std::vector<std::string> class_names_in(const h5::Reader& file, const Datasets& all,
@@ -84,8 +101,7 @@ std::vector<std::string> class_names_in(const h5::Reader& file, const Datasets& 
     for (const char* name : {"class_names", "classes", "label_names", "target_names"}) {
       std::optional<std::vector<std::string>> names = file.attribute_texts(object, name);
       if (!names) continue;
-      // People also store the list as one string, with commas or as JSON.
-      return names->size() == 1 ? pieces_of(names->front(), ",[]\"\n") : *names;
+      return names->size() == 1 ? names_in_text(names->front(), notes) : *names;
     }
   }
   Datasets lists = those(all, [&](auto& d) { return names_classes(d) && d.name != labels.name; });
@@ -121,7 +137,8 @@ class Chooser {
     std::string without_labels;
     for (auto& [split, candidates] : by_split) {
       prefer(candidates, [&](auto& d) { return !label_candidates(d).empty(); });
-      prefer(candidates, [&](auto& d) { return d.rank() != 2; });
+      prefer(candidates,
+             [&](auto& d) { return d.rank() != 2 || mentions(d, "image images img imgs pixels"); });
       const bool has_labels = !label_candidates(candidates[0]).empty();
       // Such as a mean image beside the splits, or a contest's test set.
       if (!has_labels && (!options_.labels_optional || (split.empty() && by_split.size() > 1))) {
@@ -186,12 +203,21 @@ class Chooser {
     const bool is_named = !options_.labels.empty();
     const Datasets pool = is_named ? named(options_.labels, "--labels") : all_;
     const bool is_given = is_named && pool.size() == 1 && !options_.images.empty();
-    return those(pool, [&](const Dataset& d) {
+    // Where the file says which are its labels, no other column stands in for them.
+    const bool has_usual_labels = std::ranges::any_of(all_, [&](const Dataset& d) {
+      return mentions(d, "label labels y target targets") && !names_classes(d) &&
+             are_siblings(d, images) && split_named_in(d.name) == split_named_in(images.name);
+    });
+    Datasets found = those(pool, [&](const Dataset& d) {
       if (!may_label(d, images)) return false;
       if (!is_given && split_named_in(d.name) != split_named_in(images.name)) return false;
       if (is_named || mentions(d, kLabelWords)) return true;
-      return d.is_numeric() && !mentions(d, kOtherWords) && !mentions(d, kImageWords);
+      return !has_usual_labels && d.is_numeric() && !mentions(d, kOtherWords) &&
+             !mentions(d, kImageWords);
     });
+    if (images.name.find('/') != std::string::npos)
+      prefer(found, [&](auto& d) { return are_siblings(d, images); });
+    return found;
   }
 
   // Such as Fuel's attribute `split`, or a dataset `is_train` or `test_indices`.

@@ -8,6 +8,7 @@
 #include "io/files/file.h"
 #include "io/limits.h"
 #include "io/sources/sources.h"
+#include "io/text.h"
 #include "kernels/base/error.h"
 
 namespace lockstep::io {
@@ -205,6 +206,12 @@ void add_splits(DataSet& data, std::map<std::string, std::vector<Part>> parts) {
   for (auto& [name, of_split] : parts) {
     std::erase_if(of_split, [](const Part& part) { return part.info.size == 0; });
     if (of_split.empty()) continue;
+    std::vector<std::string> files;
+    for (const Part& part : of_split) {
+      if (!has_shard_name(part.file)) files.push_back(part.file.filename());
+    }
+    if (of_split.size() > 1 && !files.empty())
+      add_note(data, fmt::format("the split '{}' joins {}", name, listed(files)));
     SplitInfo info = joined_info(name, of_split);
     data.splits.push_back(std::make_shared<JoinedSplit>(std::move(info), std::move(of_split)));
   }

@@ -255,6 +255,79 @@ TEST_F(Hdf5Data, LabelsFollowTheTrainingSetsClassNames) {
   EXPECT_TRUE(says(refusal_of(folder.path()), {"val-0.h5, row 1", "'yak'"}));
 }
 
+TEST_F(Hdf5Data, StringLabelsAreNumbersOnlyIfAllAre) {
+  const auto write = [&](const char* name, const Names& labels) {
+    Hdf5File(folder / name).array("x", {2, 5, 5}, {}).texts("y", labels);
+  };
+  write("train-0.h5", {"2", "1"});
+  write("train-1.h5", {"A", "B"});
+  write("val-0.h5", {"1", "2"});
+  for (const fs::path& val : {fs::path(), folder / "val-0.h5"}) {
+    const io::ChosenData data = io::open_for_training(folder.path(), val, "");
+    EXPECT_EQ(labels_of(*data.train), (Values{1, 0, 2, 3}));
+    EXPECT_EQ(labels_of(*data.val), (Values{0, 1}));
+  }
+}
+
+TEST_F(Hdf5Data, NamesThatAreNumbersMatchPlainLabelsByValue) {
+  Hdf5File(folder / "plain.h5").array("x", {3, 5, 5}, {}).array("y", {3}, {10, 2, 1});
+  Hdf5File(folder / "named.h5")
+      .array("x", {3, 5, 5}, {})
+      .array("y", {3}, {0, 1, 2})
+      .class_names({"1", "10", "2"});
+  EXPECT_EQ(labels_of(*io::open_for_training(folder / "plain.h5", folder / "named.h5", "").val),
+            (Values{1, 10, 2}));
+  EXPECT_EQ(labels_of(*io::open_for_training(folder / "named.h5", folder / "plain.h5", "").val),
+            (Values{1, 2, 0}));
+}
+
+TEST_F(Hdf5Data, ClassNamesInOneStringAreParsed) {
+  const auto names = [&](const std::string& text) {
+    Hdf5File(file).array("x", {2, 5, 5}, {}).array("y", {2}, {0, 1}).class_names({text});
+    return only()->info().class_names;
+  };
+  EXPECT_EQ(names(R"(["tench, Tinca", "b\u00e4r"])"), (Names{"tench, Tinca", "b\u00e4r"}));
+  EXPECT_EQ(names("['cat', 'dog']"), (Names{"cat", "dog"}));
+  EXPECT_EQ(names("cat, dog"), (Names{"cat", "dog"}));
+  EXPECT_EQ(names(R"({"cat": 1, "dog": 0})"), Names{});
+}
+
+TEST_F(Hdf5Data, NoOtherDatasetStandsInForTheObviousOne) {
+  Hdf5File(file)
+      .array("images", {2, 5, 5}, {})
+      .array("labels", {1}, {0})
+      .array("subject", {2}, {0, 1});
+  EXPECT_TRUE(says(refusal_of(file), {"no labels", "labels (1 "}));
+  Hdf5File(file)
+      .array("images", {2, 25}, Values(50, 3))
+      .array("masks", {2, 5, 5}, {})
+      .array("labels", {2}, {0, 1});
+  EXPECT_EQ(pixels_of(*only(), 0), Values(25, 3));
+  Hdf5File(file)
+      .array("a/images", {2, 5, 5}, {})
+      .array("a/t", {2}, {1, 0})
+      .array("b/labels", {2}, {0, 1});
+  EXPECT_EQ(labels_of(*only()), (Values{1, 0}));
+  EXPECT_TRUE(says(notes_of(open_data_set(file)), {"never written"}));
+}
+
+TEST_F(Hdf5Data, ATestSetWithoutLabelsIsLeftOutAndNeverTrainedOnUnasked) {
+  write_user_shard(folder / "train.h5", 0, 4);
+  Hdf5File(folder / "test.h5").array("images", {2, 4, 4, 1}, {});
+  EXPECT_EQ(open_data_set(folder.path()).splits.size(), 1U);
+  Hdf5File(folder / "test.h5")
+      .array("images", {2, 4, 4, 1}, {})
+      .array("labels", {2}, {-1, -1}, {"i8"});
+  EXPECT_EQ(open_data_set(folder.path()).splits.size(), 1U);
+  EXPECT_FALSE(
+      io::open_for_evaluation(folder.path(), "", {.labels_optional = true}).val->info().labelled);
+
+  write_user_shard(folder / "test.h5", 0, 4);
+  fs::rename(folder / "train.h5", folder / "data_0.h5");
+  EXPECT_TRUE(says(rejection([&] { io::open_for_training(folder.path(), "", ""); }),
+                   {"data_0.h5", "--split"}));
+}
+
 TEST_F(Hdf5Data, ImageFilesInADatasetAreDecoded) {
   const io::Image image = smooth_image(9, 7);
   Hdf5File(file)

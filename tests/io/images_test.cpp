@@ -212,6 +212,24 @@ TEST_F(ClassFolders, ClassesMayBeNamedLikeSplits) {
   EXPECT_EQ(labels_of(*open().splits.at(0)), (Values{0, 0, 1, 2}));
 }
 
+TEST_F(ClassFolders, TwoClassesMayBeNamedLikeOneSplit) {
+  add("test_negative/1.png");
+  add("test_positive/1.png");
+  EXPECT_EQ(labels_of(*open().splits.at(0)), (Values{0, 1}));
+}
+
+TEST_F(ClassFolders, WrappersAContestsTestSetAndASavedModelDoNotMislead) {
+  for (const char* name :
+       {"seg_train/seg_train/ant", "seg_train/seg_train/bee", "val/bee", "test/unknown"})
+    add(fmt::format("{}/1.png", name));
+  write_file(folder / "model-01.h5", "not data");
+  const io::DataSet data = open({.label_base = 1});
+  ASSERT_EQ(data.splits.size(), 2U);
+  EXPECT_EQ(data.splits[0]->info().class_names, (Names{"ant", "bee"}));
+  EXPECT_EQ(labels_of(*data.splits[1]), Values{1});
+  EXPECT_TRUE(says(notes_of(data), {"model-01.h5", "'test'", "--label-base have no effect"}));
+}
+
 TEST_F(ClassFolders, AMissingFolderShiftsNoClass) {
   for (const char* name : {"train/ant", "train/bee", "train/cow", "Test/ant", "Test/cow"}) {
     add(fmt::format("set/{}/1.png", name));
@@ -242,6 +260,8 @@ TEST_F(ClassFolders, LooseImagesServeOnlyForPrediction) {
       io::open_for_evaluation(folder / "2.png", "", {.labels_optional = true});
   EXPECT_EQ(one.val->source(0), "2.png");
   EXPECT_FALSE(one.val->info().labelled);
+  add("more/3.png");
+  EXPECT_EQ(open({.labels_optional = true}).splits[0]->info().size, 3);
 }
 
 }  // namespace

@@ -237,6 +237,8 @@ TEST_F(Pack, ExistingDataIsNeverDestroyed) {
   EXPECT_TRUE(says(rejection([&] { pack(); }), {"already holds"}));
   EXPECT_TRUE(read_file(out / "train-00000.h5") == shard);
   EXPECT_EQ(read_file(out / "notes.txt"), "mine");
+  EXPECT_TRUE(says(rejection([&] { io::pack({.from = from, .out = from / "."}); }),
+                   {"the folder to pack"}));
 }
 
 TEST_F(Pack, AKilledPackNeverLooksWholeAndDoesNotBlockTheNext) {

@@ -159,6 +159,12 @@ ExitCode train(Job& job) {
   const Data data = open_data(job, loaded ? &*loaded : nullptr);
   const io::SplitInfo& train_set = data.splits.train->info();
   const ModelCard card = card_for_training(job, &train_set, loaded ? &*loaded : nullptr);
+  if (card.network.classes == 1) {
+    reject(
+        "the data has only the class '{}', so there is nothing to learn. Check its folders or "
+        "labels, or give --classes",
+        train_set.class_name(0));
+  }
   const Graph graph = build_network(card.network);
   TrainerOptions settings = trainer_options(options, train_set, card.normalization);
 
