@@ -42,9 +42,10 @@ if(NOT CudaLibraries_VERSION VERSION_GREATER_EQUAL 12)
 endif()
 
 set(includes "")
-foreach(header cuda_runtime.h nvtx3/nvToolsExt.h cublas_v2.h cudnn_graph.h)
+foreach(header cuda_runtime.h nvtx3/nvToolsExt.h cuda/std/chrono cublas_v2.h cudnn_graph.h)
   string(MAKE_C_IDENTIFIER "LOCKSTEP_INCLUDE_${header}" folder)
-  find_path(${folder} ${header} HINTS ${toolkit} PATHS ${wheels} PATH_SUFFIXES include)
+  find_path(${folder} ${header} HINTS ${toolkit} PATHS ${wheels}
+            PATH_SUFFIXES include include/cccl)
   if(${folder})
     list(APPEND includes ${${folder}})
   else()

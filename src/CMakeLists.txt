@@ -6,8 +6,8 @@ find_library(XXHASH_LIBRARY xxhash REQUIRED)
 add_library(lockstep_plan STATIC
   plan/arena_layout.cpp plan/batch_split.cpp plan/costs.cpp plan/evaluation_step.cpp
   plan/input_packet.cpp plan/lane_order.cpp plan/local_sum.cpp plan/memory_fit.cpp
-  plan/memory_plan.cpp plan/model_tensors.cpp plan/reduction.cpp plan/sum_tree.cpp
-  plan/training_step.cpp plan/update.cpp)
+  plan/memory_plan.cpp plan/model_tensors.cpp plan/reduction.cpp plan/route.cpp
+  plan/stamps.cpp plan/sum_tree.cpp plan/training_step.cpp plan/update.cpp)
 target_link_libraries(lockstep_plan PUBLIC lockstep_layers)
 
 add_library(lockstep_train STATIC
@@ -15,11 +15,12 @@ add_library(lockstep_train STATIC
   runtime/agreement.cpp runtime/arenas.cpp runtime/executor.cpp runtime/feed.cpp
   runtime/json_object.cpp runtime/log.cpp runtime/model_card.cpp runtime/readback.cpp
   runtime/weights.cpp
-  train/checkpoint.cpp train/loop.cpp train/run_folder.cpp train/schedule.cpp train/stop_vote.cpp
-  train/trainer.cpp
+  train/accountant.cpp train/checkpoint.cpp train/loop.cpp train/run_folder.cpp train/schedule.cpp
+  train/slots.cpp train/stop_vote.cpp train/trainer.cpp
   train/hooks/checkpoints.cpp train/hooks/console.cpp train/hooks/divergence.cpp
   train/hooks/metrics_log.cpp train/hooks/pausing.cpp train/hooks/summary.cpp
-  train/hooks/tensorboard.cpp train/hooks/validation.cpp)
+  train/hooks/tensorboard.cpp train/hooks/timeline.cpp train/hooks/validation.cpp
+  tune/measure.cpp tune/projection.cpp tune/step_model.cpp tune/sum_probe.cpp)
 target_link_libraries(lockstep_train
   PUBLIC lockstep_plan lockstep_io lockstep_mpi
   PRIVATE nlohmann_json::nlohmann_json ${XXHASH_LIBRARY} Threads::Threads)
@@ -30,12 +31,14 @@ add_library(lockstep_options STATIC
 target_link_libraries(lockstep_options PUBLIC lockstep_train PRIVATE Boost::program_options)
 
 add_executable(trainer
-  app/back_ends.cpp app/inference.cpp app/job.cpp app/main.cpp app/model_choice.cpp
-  app/pictures.cpp app/resuming.cpp app/settings.cpp
-  app/commands/bench.cpp app/commands/bench_step.cpp app/commands/eval.cpp app/commands/export.cpp
+  app/back_ends.cpp app/generated_run.cpp app/inference.cpp app/job.cpp app/main.cpp
+  app/model_choice.cpp app/pictures.cpp app/resuming.cpp app/settings.cpp app/tuning.cpp
+  app/commands/bench.cpp app/commands/bench_allreduce.cpp app/commands/bench_loader.cpp
+  app/commands/bench_projection.cpp app/commands/bench_step.cpp
+  app/commands/eval.cpp app/commands/export.cpp
   app/commands/inspect.cpp app/commands/inspect_data.cpp app/commands/inspect_model.cpp
   app/commands/inspect_plan.cpp app/commands/pack.cpp app/commands/predict.cpp
-  app/commands/bench_loader.cpp app/commands/train.cpp)
+  app/commands/train.cpp)
 # The CUDA module takes these three from the program, so all of their code must be in it.
 target_link_libraries(trainer PRIVATE
   -Wl,--whole-archive lockstep_mpi lockstep_api lockstep_base -Wl,--no-whole-archive

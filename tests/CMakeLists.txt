@@ -20,5 +20,8 @@ add_subdirectory(io)
 add_subdirectory(layers)
 add_subdirectory(src)
 add_subdirectory(trainer)
+if(LOCKSTEP_CPU)
+  add_subdirectory(cluster)
+endif()
 
 add_test(NAME includes COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/includes_test.sh)

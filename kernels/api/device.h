@@ -38,6 +38,7 @@ struct DeviceFacts {
   // Convolutions want their input's bytes per pixel in multiples of this.
   Index pixel_alignment = 1;
   bool asynchronous = true;  // the compute lane runs behind the host, and not on its cores
+  bool shared = false;       // other ranks use the same GPU
 };
 
 // An op whose algorithm and addresses are fixed.

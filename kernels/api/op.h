@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "kernels/api/ops/batch_norm.h"
+#include "kernels/api/ops/clock.h"
 #include "kernels/api/ops/collective.h"
 #include "kernels/api/ops/ends.h"
 #include "kernels/api/ops/linear.h"
@@ -21,7 +22,7 @@ using Op =
                  Affine, AffineBackward, ShiftChannels, Dropout, Add, Convert, Zero, TreeSum,
                  Moments, BatchNormCoefficients, ChannelSums, BatchNormGradients,
                  FrozenCoefficients, TrackStatistics, PrepareImages, CrossEntropy, ChunkSquares,
-                 DecideUpdate, TrustRatios, Update, Collective>;
+                 DecideUpdate, TrustRatios, Update, Timestamp, Collective>;
 
 struct Operand {
   Tensor tensor;

@@ -1,5 +1,6 @@
 #include "kernels/cpu/plan.h"
 
+#include <chrono>
 #include <cstring>
 #include <numeric>
 
@@ -40,6 +41,13 @@ struct Planner {
     return {.run = [op](std::byte*) { std::memset(op.target.data(), 0, op.target.bytes()); }};
   }
 
+  Task operator()(const Timestamp& op) const {
+    return {.run = [op](std::byte*) {
+      const std::chrono::nanoseconds now = std::chrono::steady_clock::now().time_since_epoch();
+      *op.time.data<std::uint64_t>() = now.count();
+    }};
+  }
+
   Task operator()(const DecideUpdate& op) const {
     return {.run = [op](std::byte*) {
       const float* squares = op.gradient_squares.data<float>();
@@ -51,7 +59,7 @@ struct Planner {
   Task operator()(const Collective& op) const {
     const mpi::Group& group = groups[static_cast<int>(op.scope)];
     return {group.scratch_bytes(op), [op, &group](std::byte* scratch) {
-              group.run(op, op.source.data<float>(), op.target.data<float>(), scratch);
+              group.run(op, op.source.data(), op.target.data(), scratch);
             }};
   }
 };
@@ -93,9 +101,9 @@ Task plan_widened(Op op, const Planner& planner) {
 
 Task plan_op(const Op& op, std::span<const mpi::Group> groups) {
   const Planner planner{groups};
-  const bool takes_any_precision = std::holds_alternative<Convert>(op) ||
-                                   std::holds_alternative<Update>(op) ||
-                                   std::holds_alternative<Zero>(op);
+  const bool takes_any_precision =
+      std::holds_alternative<Convert>(op) || std::holds_alternative<Update>(op) ||
+      std::holds_alternative<Zero>(op) || std::holds_alternative<Collective>(op);
   return takes_any_precision ? std::visit(planner, op) : plan_widened(op, planner);
 }
 

@@ -113,7 +113,8 @@ class CudaDevice : public Device {
             .model = gpu_.model,
             .transport = staged_ ? "mpi" : "nccl",
             .free_bytes = std::max<Index>(share - kLibraryReserve, 0),
-            .pixel_alignment = kOperandAlignment};
+            .pixel_alignment = kOperandAlignment,
+            .shared = gpu_.sharing_ranks > 1};
   }
 
   std::shared_ptr<std::byte> allocate(Index bytes, Memory where) override {

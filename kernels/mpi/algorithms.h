@@ -59,9 +59,12 @@ Index all_reduce_scratch(Index count, int ranks) {
                                                           : reduce_scatter_scratch<T>(count, ranks);
 }
 
-template <class T, class Combine>
-void combine_into(std::span<T> total, const T* other, Combine combine) {
-  std::transform(total.begin(), total.end(), other, total.begin(), combine);
+// The algorithms below take a `combine(totals, others)` for whole runs; this makes one.
+template <class Operation>
+auto elementwise(Operation operation) {
+  return [operation](auto totals, const auto* others) {
+    std::transform(totals.begin(), totals.end(), others, totals.begin(), operation);
+  };
 }
 
 // Leaves this rank's part of the result in its place in `data`, and partial results elsewhere.
@@ -74,8 +77,8 @@ void reduce_scatter(Transfers& wire, std::span<T> data, T* scratch, Combine comb
     wire.receive(round.from, scratch, std::ssize(head));
     wire.receive(round.from, scratch + head.size(), std::ssize(tail));
     wire.wait();
-    combine_into(head, scratch, combine);
-    combine_into(tail, scratch + head.size(), combine);
+    combine(head, scratch);
+    combine(tail, scratch + head.size());
   }
 }
 
@@ -108,7 +111,7 @@ void all_reduce(Transfers& wire, std::span<T> data, T* scratch, Combine combine)
   all_gather_parts(wire, std::span(scratch, wire.size() * data.size()));
   std::copy_n(scratch, data.size(), data.begin());
   for (int rank = 1; rank < wire.size(); ++rank) {
-    combine_into(data, scratch + rank * data.size(), combine);
+    combine(data, scratch + rank * data.size());
   }
 }
 
@@ -124,7 +127,7 @@ void reduce_to_first(Transfers& wire, std::span<T> data, T* scratch, Combine com
   for (int down = 1; down < up && wire.rank() + down < wire.size(); down *= 2) {
     wire.receive(wire.rank() + down, scratch, std::ssize(data));
     wire.wait();
-    combine_into(data, scratch, combine);
+    combine(data, scratch);
   }
   if (wire.rank() > 0) wire.send(wire.rank() - up, data.data(), std::ssize(data));
   wire.wait();

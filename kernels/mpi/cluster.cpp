@@ -4,6 +4,7 @@
 
 #include <array>
 #include <cstring>
+#include <fstream>
 #include <map>
 
 #include "kernels/mpi/handle.h"
@@ -43,6 +44,13 @@ std::string host_name() {
   return name.data();
 }
 
+// Containers have host names of their own, but share their computer's kernel and cores.
+std::string kernel_label() {
+  std::string id;
+  std::ifstream("/proc/sys/kernel/random/boot_id") >> id;
+  return id.empty() ? host_name() : id;
+}
+
 // The cores on which any rank of `machine` may run.
 int count_cores(const Group& machine) {
   cpu_set_t cores{};
@@ -73,7 +81,10 @@ Cluster::Cluster(int ranks_per_node) {
   const Waiting waiting("the grouping of ranks by node");
   const Group all = whole_job();
   const Group local = sharing_memory(all);
-  set_crowded(local.size() > count_cores(local));
+  const std::vector<int> kernels = number_labels(all.all_gather(kernel_label()));
+  const Group neighbours = split(all, kernels[all.rank()], all.rank(), "the ranks of its computer");
+  cores_per_rank_ = static_cast<double>(count_cores(neighbours)) / neighbours.size();
+  set_crowded(cores_per_rank_ < 1);
   hosts_ = all.all_gather(host_name());
 
   const std::string label = ranks_per_node > 0 ? std::to_string(all.rank() / ranks_per_node)

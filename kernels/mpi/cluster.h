@@ -20,12 +20,15 @@ class Cluster {
   // The ranks that really share this machine's cores and GPUs, whatever `ranks_per_node` says.
   const Group& machine() const { return groups_.back(); }
   const std::string& host_of(int rank) const { return hosts_[rank]; }
+  // The cores that the ranks on this computer may use, over those ranks.
+  double cores_per_rank() const { return cores_per_rank_; }
   bool is_root() const { return topology_.rank == 0; }
 
  private:
   Topology topology_;
   std::vector<Group> groups_;  // one for each scope, then the machine's
   std::vector<std::string> hosts_;
+  double cores_per_rank_ = 1;
 };
 
 }  // namespace lockstep::mpi

@@ -4,6 +4,7 @@
 #include <cstring>
 #include <functional>
 
+#include "kernels/base/half.h"
 #include "kernels/mpi/algorithms.h"
 
 namespace lockstep::mpi {
@@ -32,15 +33,17 @@ Index count_of(const Collective& op) {
   return op.exchange == Exchange::reduce_scatter ? op.source.elements() : op.target.elements();
 }
 
-void place(std::span<float> target, const float* source) {
+template <class T>
+void place(std::span<T> target, const T* source) {
   if (!target.empty() && source != nullptr && source != target.data()) {
     std::memmove(target.data(), source, target.size_bytes());
   }
 }
 
-void all_to_all(Transfers& wire, const std::vector<int>& senders, const float* source,
-                std::span<float> target) {
-  const Parts<float> rows{target, static_cast<int>(senders.size())};
+template <class T>
+void all_to_all(Transfers& wire, const std::vector<int>& senders, const T* source,
+                std::span<T> target) {
+  const Parts<T> rows{target, static_cast<int>(senders.size())};
   const Index length = std::ssize(rows[0]);
   if (std::ranges::binary_search(senders, wire.rank())) {
     // Each sender begins with another receiver, so that they do not all queue at one.
@@ -64,7 +67,48 @@ void combine_all(const Group& group, std::string_view name, std::span<Index> val
                  Combine combine) {
   std::vector<Index> scratch(all_reduce_scratch<Index>(std::ssize(values), group.size()));
   Transfers wire(group.handle(), name, 0);
-  all_reduce(wire, values, scratch.data(), combine);
+  all_reduce(wire, values, scratch.data(), elementwise(combine));
+}
+
+template <class T>
+Index scratch_bytes_as(const Collective& op, int ranks) {
+  const Index count = count_of(op);
+  Index values = 0;
+  if (op.exchange == Exchange::all_reduce) values = all_reduce_scratch<T>(count, ranks);
+  if (op.exchange == Exchange::reduce_scatter) values = reduce_scatter_scratch<T>(count, ranks);
+  if (op.exchange == Exchange::reduce) values = count;
+  return values * Index{sizeof(T)};
+}
+
+template <class T, class Add>
+void run_as(const Group& group, const Collective& op, T* source, void* target, std::byte* scratch,
+            Add add) {
+  const std::span result(static_cast<T*>(target), op.target.elements());
+  if (group.size() == 1) return place(result, source);
+
+  auto* const spare = reinterpret_cast<T*>(scratch);
+  Transfers wire(group.handle(), name_of(op.exchange), count_of(op) * Index{sizeof(T)});
+  switch (op.exchange) {
+    case Exchange::all_reduce:
+      place(result, source);
+      return all_reduce(wire, result, spare, add);
+    case Exchange::reduce_scatter: {
+      const Parts<T> parts{std::span(source, op.source.elements()), wire.size()};
+      reduce_scatter(wire, parts.data, spare, add);
+      return place(result, parts[wire.rank()].data());
+    }
+    case Exchange::all_gather:
+      place(Parts<T>{result, wire.size()}[wire.rank()], source);
+      return all_gather_parts(wire, result);
+    case Exchange::all_to_all:
+      return all_to_all(wire, op.senders, source, result);
+    case Exchange::reduce:
+      place(result, source);
+      return reduce_to_first(wire, result, spare, add);
+    case Exchange::broadcast:
+      if (wire.rank() == 0) place(result, source);
+      return broadcast_from(wire, 0, result);
+  }
 }
 
 }  // namespace
@@ -94,6 +138,10 @@ void Group::barrier() const {
 Index Group::max(Index value) const {
   combine_all(*this, "an agreement", {&value, 1}, [](Index a, Index b) { return std::max(a, b); });
   return value;
+}
+
+void Group::min(std::span<Index> values) const {
+  combine_all(*this, "an agreement", values, [](Index a, Index b) { return std::min(a, b); });
 }
 
 void Group::sum(std::span<Index> values) const {
@@ -129,44 +177,45 @@ std::vector<std::string> Group::all_gather(const std::string& bytes) const {
   return result;
 }
 
-Index Group::scratch_bytes(const Collective& op) const {
-  if (size() == 1) return 0;
-  const Index count = count_of(op);
-  Index floats = 0;
-  if (op.exchange == Exchange::all_reduce) floats = all_reduce_scratch<float>(count, size());
-  if (op.exchange == Exchange::reduce_scatter)
-    floats = reduce_scatter_scratch<float>(count, size());
-  if (op.exchange == Exchange::reduce) floats = count;
-  return floats * Index{sizeof(float)};
+std::vector<std::string> Group::gather(const std::string& bytes) const {
+  Transfers wire(*handle_, "a gather", 0);
+  Index length = std::ssize(bytes);
+  if (rank() > 0) {
+    wire.send(0, &length, 1);
+    wire.send(0, bytes.data(), length);
+    wire.wait();
+    return {};
+  }
+  std::vector<std::string> result{bytes};
+  for (int from = 1; from < size(); ++from) {
+    wire.receive(from, &length, 1);
+    wire.wait();
+    wire.receive(from, result.emplace_back(length, '\0').data(), length);
+    wire.wait();
+  }
+  return result;
 }
 
-void Group::run(const Collective& op, float* source, float* target, std::byte* scratch) const {
-  const std::span result(target, op.target.elements());
-  if (size() == 1) return place(result, source);
+Index Group::scratch_bytes(const Collective& op) const {
+  if (size() == 1) return 0;
+  return op.target.dtype() == DType::f32 ? scratch_bytes_as<float>(op, size())
+                                         : scratch_bytes_as<std::uint16_t>(op, size());
+}
 
-  auto* const spare = reinterpret_cast<float*>(scratch);
-  Transfers wire(*handle_, name_of(op.exchange), count_of(op) * Index{sizeof(float)});
-  switch (op.exchange) {
-    case Exchange::all_reduce:
-      place(result, source);
-      return all_reduce(wire, result, spare, std::plus());
-    case Exchange::reduce_scatter: {
-      const Parts<float> parts{std::span(source, op.source.elements()), size()};
-      reduce_scatter(wire, parts.data, spare, std::plus());
-      return place(result, parts[rank()].data());
-    }
-    case Exchange::all_gather:
-      place(Parts<float>{result, size()}[rank()], source);
-      return all_gather_parts(wire, result);
-    case Exchange::all_to_all:
-      return all_to_all(wire, op.senders, source, result);
-    case Exchange::reduce:
-      place(result, source);
-      return reduce_to_first(wire, result, spare, std::plus());
-    case Exchange::broadcast:
-      if (rank() == 0) place(result, source);
-      return broadcast_from(wire, 0, result);
+void Group::run(const Collective& op, void* source, void* target, std::byte* scratch) const {
+  const DType dtype = op.target.dtype();
+  if (dtype == DType::f32) {
+    return run_as(*this, op, static_cast<float*>(source), target, scratch,
+                  elementwise(std::plus()));
   }
+  run_as(*this, op, static_cast<std::uint16_t*>(source), target, scratch,
+         std::bind_front(add_narrow, dtype));
+}
+
+void Group::sum_with_library(std::span<float> values) const {
+  const Waiting waiting("MPI_Allreduce among " + handle_->members);
+  check(MPI_Allreduce(MPI_IN_PLACE, values.data(), static_cast<int>(values.size()), MPI_FLOAT,
+                      MPI_SUM, handle_->comm));
 }
 
 }  // namespace lockstep::mpi

@@ -24,14 +24,19 @@ class Group {
 
   void barrier() const;
   Index max(Index value) const;
+  void min(std::span<Index> values) const;
   void sum(std::span<Index> values) const;
   std::string broadcast(const std::string& bytes, int root = 0) const;
   std::vector<std::string> all_gather(const std::string& bytes) const;
+  // Rank 0 gets one entry for each rank, and the others nothing.
+  std::vector<std::string> gather(const std::string& bytes) const;
 
   // Carries out `op` on host memory that stands for its source and its target. It needs
   // `scratch_bytes(op)` of scratch, and allocates no buffers itself.
   Index scratch_bytes(const Collective& op) const;
-  void run(const Collective& op, float* source, float* target, std::byte* scratch) const;
+  void run(const Collective& op, void* source, void* target, std::byte* scratch) const;
+  // Plain MPI_Allreduce, which spins while it waits: the yardstick of `bench allreduce`.
+  void sum_with_library(std::span<float> values) const;
 
   const Handle& handle() const { return *handle_; }
 

@@ -85,6 +85,10 @@ BackEnd Job::open_back_end() {
   return back_end;
 }
 
+bool Job::is_oversubscribed(const DeviceFacts& device) const {
+  return world().max(device.shared || device.threads > cluster.cores_per_rank() ? 1 : 0) > 0;
+}
+
 void Job::require_same(const std::string& what, const std::string& text) const {
   const std::string first = world().broadcast(text);
   on_every_rank(world(), [&] {

@@ -23,6 +23,8 @@ struct Job {
 
   // Collective. Says which device it took.
   BackEnd open_back_end();
+  // Collective. Whether any rank has fewer cores than threads, or shares its GPU.
+  bool is_oversubscribed(const DeviceFacts& device) const;
   // Collective. Rejects ranks whose `text` is not rank 0's; `what` is "data", for instance.
   void require_same(const std::string& what, const std::string& text) const;
 

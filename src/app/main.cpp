@@ -34,7 +34,8 @@ constexpr std::array<Command, 7> kCommands{{
      "Write a row for each sample, in input order"},
     {"export", kExport, commands::export_weights, 0, "export --load FILE --out FILE.safetensors",
      "Write weights under PyTorch's names and in its layouts"},
-    {"bench", kBench, commands::bench, 1, "bench step|loader", "Time one part of training"},
+    {"bench", kBench, commands::bench, 1, "bench step|allreduce|loader|projection",
+     "Time one part of training, or project its scaling from such times"},
 }};
 
 std::string help(const Command& command, bool lists_commands) {

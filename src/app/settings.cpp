@@ -10,8 +10,6 @@
 namespace lockstep {
 namespace {
 
-Index bytes_of(double mebibytes) { return std::llround(mebibytes * (1 << 20)); }
-
 UpdateOptions update_options(const Options& options) {
   const std::vector<double> betas = options.reals("betas");
   return {.rule = {.kind = options.choice<OptimizerKind>("optimizer"),
@@ -53,6 +51,8 @@ Schedule schedule(const Options& options, const io::SplitInfo& train) {
 
 }  // namespace
 
+Index bytes_of(double mebibytes) { return std::llround(mebibytes * (1 << 20)); }
+
 void assume_dependent_defaults(Options& options) {
   struct Defaults {
     const char *lr, *momentum, *rho, *weight_decay;
@@ -87,6 +87,11 @@ ComputeFormat compute_format(const Options& options) {
   return {kByPrecision[options.choice<int>("precision")]};
 }
 
+DType wire_type(const Options& options) {
+  constexpr std::array kByCompression{DType::f32, DType::f16, DType::bf16};
+  return kByCompression[options.choice<int>("compress")];
+}
+
 StepOptions step_options(const Options& options) {
   const std::vector<double> splits = options.reals("bucket-splits");
   return {.format = compute_format(options),
@@ -99,10 +104,12 @@ StepOptions step_options(const Options& options) {
           .update = update_options(options),
           .recompute = options.text("recompute") == "on",
           .allreduce = options.choice<AllReduce>("allreduce"),
-          .bucket_bytes = bytes_of(options.real("bucket-mb")),
-          .bucket_splits = {splits.begin(), splits.end()},
-          .cross_bucket_bytes = bytes_of(options.real("cross-bucket-mb")),
-          .overlap = options.is_on("overlap")};
+          .buckets = {bytes_of(options.real("bucket-mb")),
+                      {splits.begin(), splits.end()},
+                      bytes_of(options.real("cross-bucket-mb"))},
+          .overlap = options.is_on("overlap"),
+          .wire = wire_type(options),
+          .shard_optimizer = options.is_on("shard-optimizer")};
 }
 
 UpdateState first_update_state(const Options& options) {
@@ -136,7 +143,8 @@ TrainerOptions trainer_options(const Options& options, const io::SplitInfo& trai
           .augmentation = io::Augmentation::parse(options.text("augment")),
           .normalization = normalization,
           .seed = static_cast<std::uint64_t>(options.integer("seed")),
-          .may_recompute = options.text("recompute") == "auto"};
+          .may_recompute = options.text("recompute") == "auto",
+          .timing = options.has("timeline") ? Timing::layers : Timing::lanes};
 }
 
 }  // namespace lockstep

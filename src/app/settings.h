@@ -7,11 +7,14 @@
 // From options to the settings of the trainer's parts.
 namespace lockstep {
 
+Index bytes_of(double mebibytes);
+
 // Fills in the defaults that depend on the optimizer and the precision.
 void assume_dependent_defaults(Options& options);
 
 io::DataOptions data_options(const Options& options);
 ComputeFormat compute_format(const Options& options);
+DType wire_type(const Options& options);
 StepOptions step_options(const Options& options);
 UpdateState first_update_state(const Options& options);
 int loader_workers(const Options& options, const io::SplitInfo& split, const DeviceFacts& device);

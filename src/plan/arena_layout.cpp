@@ -58,7 +58,9 @@ ArenaLayout::ArenaLayout(const Graph& graph, const BucketOptions& options)
   drift_squares = {drift.end(), channels};
 
   Index next = drift_squares.end();
-  for (const Range& members : bucket_members(graph, options)) {
+  std::vector<Range> all_members = bucket_members(graph, options);
+  if (options.totals_apart) all_members.insert(all_members.begin(), Range());
+  for (const Range& members : all_members) {
     for (Index id = members.end() - 1; id >= members.first; --id) {
       parameters[id] = {round_up(next, kAlignment), graph.parameters[id].shape.elements()};
       bucket_of[id] = static_cast<int>(buckets.size());
@@ -66,7 +68,9 @@ ArenaLayout::ArenaLayout(const Graph& graph, const BucketOptions& options)
     }
     const Index first = buckets.empty() ? 0 : elements();
     next = first + round_up(next - first, kAlignment * options.parts);
-    buckets.push_back({{first, next - first}, static_cast<int>(members.count)});
+    buckets.push_back({{first, next - first},
+                       static_cast<int>(members.count),
+                       static_cast<int>(graph.nodes.size()) - 1});
   }
 
   for (int node = static_cast<int>(graph.nodes.size()) - 1; node >= 0; --node) {
@@ -74,6 +78,12 @@ ArenaLayout::ArenaLayout(const Graph& graph, const BucketOptions& options)
       buckets[bucket_of[static_cast<int>(id)]].last_node = node;
     }
   }
+}
+
+std::vector<Range> ArenaLayout::ranges() const {
+  std::vector<Range> elements(buckets.size());
+  std::ranges::transform(buckets, elements.begin(), &Bucket::elements);
+  return elements;
 }
 
 }  // namespace lockstep

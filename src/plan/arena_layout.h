@@ -11,6 +11,7 @@ struct BucketOptions {
   Index bytes = Index{8} << 20;
   std::vector<Index> splits;  // if any: counts of parameters after which a bucket ends
   Index parts = 1;            // every bucket must divide into this many aligned parts
+  bool totals_apart = false;  // in a bucket with no gradients, which is treated differently
 };
 
 struct Bucket {
@@ -37,6 +38,7 @@ struct ArenaLayout {
   std::vector<Range> statistics;  // by statistic id, within the running statistics and the drifts
   Range drift, drift_squares;
 
+  std::vector<Range> ranges() const;  // of the buckets
   Index elements() const { return buckets.back().elements.end(); }
 };
 

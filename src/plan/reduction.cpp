@@ -1,26 +1,67 @@
 #include "src/plan/reduction.h"
 
-#include <array>
-
+#include "src/plan/model_tensors.h"
 #include "src/plan/sum_tree.h"
 
 namespace lockstep {
 namespace {
 
-Collective in_place(Exchange exchange, Scope scope, const Tensor& data) {
-  return {.exchange = exchange, .scope = scope, .source = data, .target = data};
-}
+// Sums `source` into `target`, which is all of it or this rank's part, in the wire's type.
+class Wire {
+ public:
+  explicit Wire(DType dtype) : dtype_(dtype) {}
+
+  void sum(Program& program, Exchange exchange, Scope scope, const Tensor& source,
+           const Tensor& target) {
+    if (dtype_ == DType::f32) return program.emit(Collective{exchange, scope, {}, source, target});
+    // The lane takes one sum at a time, so they can share their copy.
+    if (!copy_ || copy_.elements() < source.elements())
+      copy_ = program.temporary(dtype_, {source.elements()});
+    const Tensor sent = copy_.slice(0, source.elements());
+    const Tensor received =
+        sent.slice((target.offset() - source.offset()) / size_of(DType::f32), target.elements());
+    program.emit(Convert{source, sent}, Lane::network);
+    program.emit(Collective{exchange, scope, {}, sent, received});
+    program.emit(Convert{received, target}, Lane::network);
+  }
+
+ private:
+  DType dtype_;
+  Tensor copy_;
+};
 
 class Flat : public Reduction {
  public:
-  explicit Flat(int ranks) : ranks_(ranks) {}
+  explicit Flat(const Setting& setting) : ranks_(setting.topology.ranks()), wire_(setting.wire) {}
 
   void emit(Program& program, int /*bucket*/, std::span<const Tensor> sums) override {
-    if (ranks_ > 1) program.emit(in_place(Exchange::all_reduce, Scope::world, sums[0]));
+    if (ranks_ > 1) wire_.sum(program, Exchange::all_reduce, Scope::world, sums[0], sums[0]);
   }
 
  private:
   int ranks_;
+  Wire wire_;
+};
+
+// The first half of an all-reduce, in place. The second half later carries the new weights.
+class Scatter : public Reduction {
+ public:
+  explicit Scatter(const Setting& setting) : setting_(setting), wire_(setting.wire) {}
+
+  void emit(Program& program, int bucket, std::span<const Tensor> /*sums*/) override {
+    const std::vector<Shard::Level>& levels = setting_.shard.levels;
+    const std::vector<Range> parts = setting_.shard.nested_parts(setting_.buckets[bucket]);
+    Wire plain(DType::f32);
+    for (std::size_t i = 0; i < levels.size(); ++i) {
+      (levels[i].scope == Scope::node ? plain : wire_)
+          .sum(program, Exchange::reduce_scatter, levels[i].scope, slice(setting_.arena, parts[i]),
+               slice(setting_.arena, parts[i + 1]));
+    }
+  }
+
+ private:
+  Setting setting_;
+  Wire wire_;
 };
 
 // Each node bucket is summed inside the node as soon as it is complete. Several then cross the
@@ -31,7 +72,8 @@ class TwoLevel : public Reduction {
       : setting_(setting),
         parts_(parts_per_bucket(setting.route, setting.topology)),
         has_neighbours_(setting.topology.ranks_on(setting.topology.node()) > 1),
-        cross_buckets_(cross_buckets(setting.layout, parts_, setting.cross_bucket_bytes)) {}
+        cross_buckets_(cross_buckets(setting.buckets, parts_, setting.cross_bucket_bytes)),
+        wire_(setting.wire) {}
 
   void emit(Program& program, int bucket, std::span<const Tensor> /*sums*/) override {
     const Range members = cross_buckets_[current_];
@@ -42,7 +84,7 @@ class TwoLevel : public Reduction {
 
     const Topology& topology = setting_.topology;
     if (topology.nodes() > 1 && topology.local_rank() < parts_) {
-      program.emit(in_place(Exchange::all_reduce, Scope::cross, cross_));
+      wire_.sum(program, Exchange::all_reduce, Scope::cross, cross_, cross_);
     }
     for (Index member = members.first; member < members.end(); ++member) {
       inside_node(program, parts_ > 1 ? Exchange::all_gather : Exchange::broadcast, part(member),
@@ -54,20 +96,16 @@ class TwoLevel : public Reduction {
  private:
   // A leader's part of a bucket is all of it, so its cross bucket is simply a slice of the arena.
   void open_cross_bucket(Program& program, Range members) {
-    const std::vector<Bucket>& buckets = setting_.layout.buckets;
-    cross_first_ = buckets[members.first].elements.first;
-    const Index elements = buckets[members.end() - 1].elements.end() - cross_first_;
+    cross_first_ = setting_.buckets[members.first].first;
+    const Index elements = setting_.buckets[members.end() - 1].end() - cross_first_;
     cross_ = parts_ > 1 ? program.temporary(DType::f32, {elements / parts_})
                         : setting_.arena.slice(cross_first_, elements);
   }
 
-  Tensor whole(Index bucket) const {
-    const Range elements = setting_.layout.buckets[bucket].elements;
-    return setting_.arena.slice(elements.first, elements.count);
-  }
+  Tensor whole(Index bucket) const { return slice(setting_.arena, setting_.buckets[bucket]); }
 
   Tensor part(Index bucket) const {
-    const Range elements = setting_.layout.buckets[bucket].elements;
+    const Range elements = setting_.buckets[bucket];
     return cross_.slice((elements.first - cross_first_) / parts_, elements.count / parts_);
   }
 
@@ -82,6 +120,7 @@ class TwoLevel : public Reduction {
   Index parts_;
   bool has_neighbours_;
   std::vector<Range> cross_buckets_;
+  Wire wire_;
   int current_ = 0;
   Tensor cross_;
   Index cross_first_ = 0;
@@ -92,7 +131,7 @@ class TwoLevel : public Reduction {
 class FixedTree : public Reduction {
  public:
   FixedTree(Program& program, const Setting& setting) : topology_(setting.topology) {
-    const BatchSplit& split = setting.split;
+    const BatchSplit& split = *setting.split;
     std::vector<std::vector<Range>> subtrees;
     for (int rank = 0; rank < split.ranks(); ++rank) {
       subtrees.push_back(subtrees_covering(split.owned_by(rank), split.micro_batches()));
@@ -144,49 +183,13 @@ class FixedTree : public Reduction {
 
 }  // namespace
 
-Route choose_route(const Topology& topology, AllReduce wish, bool reproducible) {
-  if (topology.ranks() == 1) return Route::none;
-  if (reproducible) return Route::fixed_tree;
-  const bool has_two_levels = topology.nodes() > 1 && topology.nodes() < topology.ranks();
-  if (wish == AllReduce::flat || (wish == AllReduce::automatic && !has_two_levels))
-    return Route::flat;
-  return topology.nodes_are_equal() ? Route::hierarchical : Route::leaders;
-}
-
-std::string name_of(Route route) {
-  constexpr std::array kNames{"none", "flat", "hierarchical",
-                              "hierarchical, through one leader per node", "fixed tree"};
-  return kNames[static_cast<int>(route)];
-}
-
-Index parts_per_bucket(Route route, const Topology& topology) {
-  if (route == Route::hierarchical) return topology.ranks_on(0);
-  return route == Route::fixed_tree ? topology.ranks() : 1;
-}
-
-std::vector<Range> cross_buckets(const ArenaLayout& layout, Index parts, Index cross_bucket_bytes) {
-  std::vector<Range> runs;
-  Index filled = 0;
-  const Index count = std::ssize(layout.buckets);
-  for (Index bucket = 0; bucket < count; ++bucket) {
-    const Index bytes = layout.buckets[bucket].elements.count / parts * Index{sizeof(float)};
-    // The last bucket travels alone, or those before it would wait for the end of backward.
-    if (runs.empty() || filled + bytes > cross_bucket_bytes || bucket + 1 == count) {
-      runs.push_back({bucket, 0});
-      filled = 0;
-    }
-    ++runs.back().count;
-    filled += bytes;
-  }
-  return runs;
-}
-
 std::unique_ptr<Reduction> Reduction::make(Program& program, const Setting& setting) {
   if (setting.route == Route::fixed_tree) return std::make_unique<FixedTree>(program, setting);
+  if (!setting.shard.is_whole()) return std::make_unique<Scatter>(setting);
   if (setting.route == Route::hierarchical || setting.route == Route::leaders) {
     return std::make_unique<TwoLevel>(setting);
   }
-  return std::make_unique<Flat>(setting.topology.ranks());
+  return std::make_unique<Flat>(setting);
 }
 
 }  // namespace lockstep

@@ -1,5 +1,6 @@
 #include "src/plan/training_step.h"
 
+#include "kernels/base/error.h"
 #include "layers/graph/layer.h"
 #include "src/plan/local_sum.h"
 
@@ -15,8 +16,25 @@ class StepWriter {
         layout_(step.model.layout),
         options_(options),
         rank_(topology.rank),
-        reduction_(Reduction::make(program_, {step.route, topology, step.split, layout_,
-                                              options.cross_bucket_bytes, step.optimizer.sums})) {
+        // Norms over pieces would round differently on another number of ranks.
+        sums_are_whole_(step.optimizer.shard.is_whole() || options.batch.reproducible) {
+    Reduction::Setting setting{.route = step.route,
+                               .topology = topology,
+                               .arena = step.optimizer.sums,
+                               .buckets = layout_.ranges(),
+                               .cross_bucket_bytes = options.buckets.cross_bytes,
+                               .split = &step.split};
+    // Every rank needs the totals, and in f32.
+    if (layout_.buckets[0].tensors == 0) {
+      Reduction::Setting totals = setting;
+      totals.buckets.resize(1);
+      totals_reduction_ = Reduction::make(program_, totals);
+      setting.buckets.erase(setting.buckets.begin());
+    }
+    setting.wire = options.wire;
+    if (!sums_are_whole_) setting.shard = step.optimizer.shard;
+    reduction_ = Reduction::make(program_, setting);
+
     std::optional<SumTree> tree;
     if (options.batch.reproducible) tree.emplace(step.split.micro_batches());
     for (const Bucket& bucket : layout_.buckets) {
@@ -37,7 +55,7 @@ class StepWriter {
       int bucket = 0;
       for (int at = static_cast<int>(graph_.nodes.size()) - 1; at >= 0; --at) {
         const Node& node = graph_.nodes[at];
-        move_to(wave, node, node.name + " backward");
+        move_to(wave, node, backward_label(node));
         node.layer->backward(wave);
         for (; bucket < buckets() && layout_.buckets[bucket].last_node >= at; ++bucket) {
           add_locally(bucket, numbers);
@@ -48,7 +66,7 @@ class StepWriter {
     for (int bucket = 0; !options_.overlap && bucket < buckets(); ++bucket)
       add_across_ranks(bucket);
     emit_update(program_, step_.model, step_.optimizer, options_.update, step_.input.learning_rate,
-                options_.batch.batch);
+                options_.batch.batch, sums_are_whole_);
   }
 
  private:
@@ -136,7 +154,9 @@ class StepWriter {
 
   void add_across_ranks(int bucket) {
     label_bucket(bucket);
-    reduction_->emit(program_, bucket, local_sums_[bucket].sums());
+    const std::vector<Tensor>& sums = local_sums_[bucket].sums();
+    if (totals_reduction_ && bucket == 0) return totals_reduction_->emit(program_, 0, sums);
+    reduction_->emit(program_, totals_reduction_ ? bucket - 1 : bucket, sums);
   }
 
   void label_bucket(int bucket) { program_.set_label("bucket " + std::to_string(bucket + 1)); }
@@ -147,6 +167,8 @@ class StepWriter {
   const ArenaLayout& layout_;
   const StepOptions& options_;
   int rank_;
+  bool sums_are_whole_;
+  std::unique_ptr<Reduction> totals_reduction_;  // if they have a bucket of their own
   std::unique_ptr<Reduction> reduction_;
   std::vector<LocalSum> local_sums_;          // by bucket
   std::vector<std::vector<Tensor>> written_;  // by pass of the current wave, then by bucket
@@ -157,15 +179,34 @@ Index pixel_bytes(const Graph& graph, const StepOptions& options) {
   return graph.input.shape.elements() * size_of(options.pixel_type);
 }
 
+Route route_for(const Topology& topology, const StepOptions& options) {
+  if (options.batch.reproducible && options.wire != DType::f32) {
+    reject(
+        "--compress rounds each rank's sum, so the bits would depend on the number of ranks. "
+        "Leave out --compress or --reproducible");
+  }
+  return choose_route(topology, options.allreduce, options.batch.reproducible,
+                      options.shard_optimizer);
+}
+
+Shard shard_for(Route route, const Topology& topology, const StepOptions& options) {
+  return options.shard_optimizer ? Shard(route, topology) : Shard();
+}
+
+BucketOptions buckets_for(Route route, const Topology& topology, const StepOptions& options) {
+  return {options.buckets.bytes, options.buckets.splits,
+          options.shard_optimizer ? topology.ranks() : parts_per_bucket(route, topology),
+          route != Route::none && (options.shard_optimizer || options.wire != DType::f32)};
+}
+
 }  // namespace
 
 TrainingStep::TrainingStep(const Graph& graph, const Topology& topology, const StepOptions& options)
     : split(options.batch, graph, topology.ranks()),
       samples(split.samples_of(split.owned_by(topology.rank))),
-      route(choose_route(topology, options.allreduce, options.batch.reproducible)),
-      model(graph, {options.bucket_bytes, options.bucket_splits, parts_per_bucket(route, topology)},
-            options.format),
-      optimizer(model, options.update.rule.kind),
+      route(route_for(topology, options)),
+      model(graph, buckets_for(route, topology, options), options.format),
+      optimizer(model, options.update.rule.kind, shard_for(route, topology, options)),
       input(samples.count, options.pixel_type, samples.count * pixel_bytes(graph, options)) {
   StepWriter(*this, topology, options).write();
 }

@@ -5,6 +5,12 @@
 
 namespace lockstep {
 
+struct BucketSizes {
+  Index bytes = Index{8} << 20;
+  std::vector<Index> splits;  // if any, in place of `bytes`
+  Index cross_bytes = Index{8} << 20;
+};
+
 struct StepOptions {
   ComputeFormat format;
   DType pixel_type = DType::u8;
@@ -15,15 +21,17 @@ struct StepOptions {
   bool recompute = false;  // batch norm's outputs, in backward: less memory, the same bits
 
   AllReduce allreduce = AllReduce::automatic;
-  Index bucket_bytes = Index{8} << 20;
-  std::vector<Index> bucket_splits;
-  Index cross_bucket_bytes = Index{8} << 20;
+  BucketSizes buckets;
   bool overlap = true;
+  DType wire = DType::f32;  // in which gradients cross the slowest link
+  bool shard_optimizer = false;
 };
+
+inline std::string backward_label(const Node& node) { return node.name + " backward"; }
 
 // One rank's whole training step, from stored pixels to new weights. Needs no device.
 struct TrainingStep {
-  // The graph must outlive the step.
+  // The graph must outlive the step. Rejects options that do not go together.
   TrainingStep(const Graph& graph, const Topology& topology, const StepOptions& options);
 
   BatchSplit split;

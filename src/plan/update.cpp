@@ -22,10 +22,38 @@ ChunkTable make_chunks(const ModelTensors& model, const UpdateOptions& options) 
          .adapts = is_weight ? 1 : 0});
     for (Index first = place.first; first < place.end(); first += Chunk::kMaxCount) {
       const Index count = std::min<Index>(Chunk::kMaxCount, place.end() - first);
-      table.chunks.push_back({first, static_cast<std::int32_t>(count), id});
+      table.chunks.push_back({first, static_cast<std::int32_t>(count), id, first});
     }
   }
   return table;
+}
+
+// The same table, so that squares of different ranks add up row by row.
+std::vector<Chunk> cut_to_shard(std::vector<Chunk> chunks, const ArenaLayout& layout,
+                                const Shard& shard) {
+  for (Chunk& chunk : chunks) {
+    const Range bucket = layout.buckets[layout.bucket_of[chunk.parameter]].elements;
+    const Range own = shard.part_of(bucket);
+    const Index first = std::clamp(chunk.offset, own.first, own.end());
+    const Index end = std::clamp(chunk.offset + chunk.count, own.first, own.end());
+    chunk = {first, static_cast<std::int32_t>(end - first), chunk.parameter,
+             shard.packed(bucket).first + first - own.first};
+  }
+  return chunks;
+}
+
+void emit_gather(Program& program, const ModelTensors& model, const Shard& shard) {
+  for (const Bucket& bucket : model.layout.buckets) {
+    if (bucket.tensors == 0) continue;
+    const std::vector<Range> parts = shard.nested_parts(bucket.elements);
+    for (std::size_t i = shard.levels.size(); i > 0; --i) {
+      program.emit(Collective{.exchange = Exchange::all_gather,
+                              .scope = shard.levels[i - 1].scope,
+                              .source = slice(model.weights, parts[i]),
+                              .target = slice(model.weights, parts[i - 1])});
+    }
+  }
+  if (model.narrow_weights) program.emit(Convert{model.weights, model.narrow_weights});
 }
 
 void emit_statistics(Program& program, const ModelTensors& model, const OptimizerTensors& optimizer,
@@ -47,25 +75,35 @@ void emit_statistics(Program& program, const ModelTensors& model, const Optimize
 
 }  // namespace
 
-OptimizerTensors::OptimizerTensors(const ModelTensors& model, OptimizerKind kind)
-    : sums(DType::f32, model.weights.shape()),
-      first_slot(DType::f32, model.weights.shape()),
-      second_slot(has_second_slot(kind) ? Tensor(DType::f32, model.weights.shape()) : Tensor()),
+OptimizerTensors::OptimizerTensors(const ModelTensors& model, OptimizerKind kind,
+                                   const Shard& shard)
+    : shard(shard),
+      sums(DType::f32, model.weights.shape()),
+      first_slot(DType::f32, {model.weights.elements() / shard.parts()}),
+      second_slot(has_second_slot(kind) ? Tensor(DType::f32, first_slot.shape()) : Tensor()),
       state(Tensor::records<UpdateState>(1)) {}
 
 void emit_update(Program& program, const ModelTensors& model, const OptimizerTensors& optimizer,
-                 const UpdateOptions& options, const Tensor& learning_rate, Index batch) {
+                 const UpdateOptions& options, const Tensor& learning_rate, Index batch,
+                 bool sums_are_whole) {
   const ChunkTable table = make_chunks(model, options);
-  const Tensor chunks = program.constant(table.chunks);
+  const Shard& shard = optimizer.shard;
+  const Tensor all_chunks = program.constant(table.chunks);
+  const Tensor own_chunks = shard.is_whole()
+                                ? all_chunks
+                                : program.constant(cut_to_shard(table.chunks, model.layout, shard));
   const Tensor rules = program.constant(table.rules);
-  const auto squares_of = [&](const Tensor& arena) {
+  const auto squares_of = [&](const Tensor& arena, const Tensor& chunks) {
     Tensor squares = program.temporary(DType::f32, {std::ssize(table.chunks)});
     program.emit(ChunkSquares{chunks, arena, squares});
     return squares;
   };
 
-  program.set_label("update");
-  const Tensor gradient_squares = squares_of(optimizer.sums);
+  program.set_label(kUpdateLabel);
+  const Tensor gradient_squares =
+      squares_of(optimizer.sums, sums_are_whole ? all_chunks : own_chunks);
+  if (!sums_are_whole)
+    program.emit(Collective{.source = gradient_squares, .target = gradient_squares});
   program.emit(DecideUpdate{.rule = options.rule,
                             .clip_norm = options.clip_norm,
                             .dynamic_scale = options.dynamic_loss_scale,
@@ -74,11 +112,11 @@ void emit_update(Program& program, const ModelTensors& model, const OptimizerTen
   Tensor trust;
   if (options.rule.kind == OptimizerKind::lars) {
     trust = program.temporary(DType::f32, {std::ssize(table.rules)});
-    program.emit(
-        TrustRatios{rules, gradient_squares, squares_of(model.weights), optimizer.state, trust});
+    program.emit(TrustRatios{rules, gradient_squares, squares_of(model.weights, all_chunks),
+                             optimizer.state, trust});
   }
   program.emit(Update{.rule = options.rule,
-                      .chunks = chunks,
+                      .chunks = own_chunks,
                       .parameters = rules,
                       .gradients = optimizer.sums,
                       .state = optimizer.state,
@@ -87,8 +125,9 @@ void emit_update(Program& program, const ModelTensors& model, const OptimizerTen
                       .weights = model.weights,
                       .first_slot = optimizer.first_slot,
                       .second_slot = optimizer.second_slot,
-                      .narrow_weights = model.narrow_weights});
+                      .narrow_weights = shard.is_whole() ? model.narrow_weights : Tensor()});
   emit_statistics(program, model, optimizer, batch);
+  if (!shard.is_whole()) emit_gather(program, model, shard);
 }
 
 }  // namespace lockstep

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "src/plan/model_tensors.h"
+#include "src/plan/route.h"
 
 namespace lockstep {
 
@@ -14,17 +15,22 @@ struct UpdateOptions {
 
 // What training keeps beside the model, in the same layout.
 struct OptimizerTensors {
-  OptimizerTensors(const ModelTensors& model, OptimizerKind kind);
+  OptimizerTensors(const ModelTensors& model, OptimizerKind kind, const Shard& shard);
 
+  Shard shard;  // of each bucket, the slots hold only this part
   Tensor sums;  // gradients, and what rides with them
   Tensor first_slot;
   Tensor second_slot;  // if the kind has one
   Tensor state;        // one UpdateState
 };
 
+constexpr auto kUpdateLabel = "update";
+
 // From the summed gradients to new weights and running statistics. The check for overflow comes
-// after the sum, so all ranks skip a step or none does.
+// after the sum, so all ranks skip a step or none does. Unless `sums_are_whole`, only the
+// optimizer's shard of the gradients has been summed.
 void emit_update(Program& program, const ModelTensors& model, const OptimizerTensors& optimizer,
-                 const UpdateOptions& options, const Tensor& learning_rate, Index batch);
+                 const UpdateOptions& options, const Tensor& learning_rate, Index batch,
+                 bool sums_are_whole);
 
 }  // namespace lockstep

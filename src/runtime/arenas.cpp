@@ -59,8 +59,8 @@ HostArena pack_parameters(const ModelTensors& model, const Weights& tensors) {
   return arena;
 }
 
-Weights download_parameters(Device& device, const ModelTensors& model, const Tensor& arena) {
-  if (!arena) return {};
+Weights parameters_from_buckets(const ModelTensors& model,
+                                const std::function<HostArena(Range bucket)>& read) {
   Weights tensors;
   HostArena values;
   Range held;
@@ -68,13 +68,19 @@ Weights download_parameters(Device& device, const ModelTensors& model, const Ten
     const Range place = model.layout.parameters[id];
     if (!held.contains(place.first)) {
       held = model.layout.buckets[model.layout.bucket_of[id]].elements;
-      values = download(device, slice(arena, held));
+      values = read(held);
     }
+    if (values.empty()) continue;
     const auto first = values.begin() + (place.first - held.first);
     const Parameter& parameter = model.graph->parameters[id];
     tensors.push_back({parameter.name, parameter.shape, {first, first + place.count}});
   }
   return tensors;
+}
+
+Weights download_parameters(Device& device, const ModelTensors& model, const Tensor& arena) {
+  return parameters_from_buckets(
+      model, [&](Range bucket) { return download(device, slice(arena, bucket)); });
 }
 
 Weights download_model(Device& device, const ModelTensors& model) {

@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <array>
 
-#include "src/plan/lane_order.h"
-
 namespace lockstep {
 
 void tune(Device& device, const Program& program) {
@@ -22,7 +20,9 @@ void share_pool(Device& device, const std::vector<const Program*>& programs) {
   std::vector<MemoryPlan> plans;
   plans.reserve(programs.size());
   for (const Program* program : programs) plans.emplace_back(*program);
-  const Tensor pool(DType::u8, {std::ranges::max(plans, {}, &MemoryPlan::pool_bytes).pool_bytes});
+  const Index bytes = std::ranges::max(plans, {}, &MemoryPlan::pool_bytes).pool_bytes;
+  if (bytes == 0) return;
+  const Tensor pool(DType::u8, {bytes});
   // Sums over whole buckets also read the gaps between their tensors.
   allocate_zeros(device, pool);
   for (std::size_t p = 0; p < programs.size(); ++p) {
@@ -34,19 +34,23 @@ void share_pool(Device& device, const std::vector<const Program*>& programs) {
   }
 }
 
-Executor::Executor(Device& device, const Program& program) : device_(device) {
+Executor::Executor(Device& device, const Program& program, Timing timing) : device_(device) {
   for (const Constant& constant : program.constants()) {
     device.give_memory(constant.tensor);
     device.write(constant.tensor, constant.bytes.data());
   }
 
-  const std::vector<Index> waits = find_waits(program, MemoryPlan(program));
+  const LaunchOrder order(program, timing);
+  stamps_ = order.stamps;
+  spans_ = order.spans;
+  if (stamps_) device.give_memory(stamps_);
+
   std::array<Index, kLanes> workspace_bytes{};
   Index last_on_network = kNoWait;
-  for (const Instruction& instruction : program.instructions()) {
+  for (const Instruction& instruction : order.instructions) {
     const Index at = std::ssize(launches_);
     launches_.push_back({device.prepare(instruction.op), instruction.lane, instruction.label,
-                         event_after(waits[at])});
+                         event_after(order.waits[at])});
     Index& bytes = workspace_bytes[static_cast<int>(instruction.lane)];
     bytes = std::max(bytes, launches_.back().kernel->workspace_bytes());
     if (instruction.lane == Lane::network) last_on_network = at;

@@ -4,7 +4,7 @@
 #include <memory>
 #include <vector>
 
-#include "layers/graph/program.h"
+#include "src/plan/stamps.h"
 
 namespace lockstep {
 
@@ -21,12 +21,16 @@ void allocate_zeros(Device& device, const Tensor& tensor);
 class Executor {
  public:
   // The program's tensors, but for its constants, must have their memory.
-  Executor(Device& device, const Program& program);
+  Executor(Device& device, const Program& program, Timing timing = Timing::none);
   Executor(const Executor&) = delete;
   Executor& operator=(const Executor&) = delete;
 
   // Enqueues one run. Whatever comes next on the compute lane sees all of its results.
   void run() { replay_(); }
+
+  // With timing: the times of the latest run, and what lies between them.
+  const Tensor& stamps() const { return stamps_; }
+  const std::vector<Span>& spans() const { return spans_; }
 
  private:
   struct Launch {
@@ -41,6 +45,8 @@ class Executor {
   void enqueue();
 
   Device& device_;
+  Tensor stamps_;
+  std::vector<Span> spans_;
   std::vector<Launch> launches_;
   std::shared_ptr<std::byte> workspaces_[kLanes];
   Event* network_done_ = nullptr;

@@ -57,14 +57,27 @@ double Feed::deliver(float learning_rate) {
 
   const Index bytes = packet.pixels.offset() + loaded.pixel_bytes;
   landing_read_->hold(Lane::upload);
+  if (stamps_) stampers_[0]->launch(Lane::upload, nullptr);
   device_.copy(Lane::upload, landing_.data(), packet.whole.data(), bytes);
+  if (stamps_) stampers_[1]->launch(Lane::upload, nullptr);
   slot.uploaded->record(Lane::upload);
   slot.uploaded->hold(Lane::compute);
   device_.copy(Lane::compute, packet_.whole.data(), landing_.data(), bytes);
+  if (stamps_) device_.copy(Lane::compute, stamps_.data(), landing_stamps_.data(), stamps_.bytes());
   landing_read_->record(Lane::compute);
 
   request(next_++ + kSlots - 2);
   return loaded.seconds_waited;
+}
+
+Tensor Feed::time_uploads() {
+  for (Tensor* stamps : {&landing_stamps_, &stamps_}) {
+    *stamps = Tensor(DType::u64, {2});
+    device_.give_memory(*stamps);
+  }
+  for (Index i = 0; i < 2; ++i)
+    stampers_[i] = device_.prepare(Timestamp{landing_stamps_.slice(i, 1)});
+  return stamps_;
 }
 
 }  // namespace lockstep

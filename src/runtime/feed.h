@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <functional>
 #include <vector>
 
@@ -31,6 +32,9 @@ class Feed {
   // with copies of its first sample. Returns the seconds spent waiting for the loader.
   double deliver(float learning_rate = 0);
 
+  // From now on `deliver` leaves the times before and after its upload in the returned tensor.
+  Tensor time_uploads();
+
  private:
   static constexpr int kSlots = 4;
 
@@ -47,6 +51,8 @@ class Feed {
   InputPacket packet_;
   Tensor landing_;
   std::unique_ptr<Event> landing_read_;
+  Tensor landing_stamps_, stamps_;  // they travel as the batch does
+  std::array<std::unique_ptr<Kernel>, 2> stampers_;
   std::vector<Slot> slots_;
   std::unique_ptr<io::Loader> loader_;  // after the slots, so that it stops before they go
   Sequence sequence_;

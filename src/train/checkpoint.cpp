@@ -28,6 +28,21 @@ std::optional<Validation> decode_validation(const json& row) {
                     {row.at("total"), row.at("correct"), row.at("correct_in_five"), loss}};
 }
 
+json encode(const SumChoice& sums) {
+  if (sums.conditions.empty()) return nullptr;
+  return {{"conditions", sums.conditions},
+          {"flat", sums.allreduce == AllReduce::flat},
+          {"bucket_bytes", sums.bucket_bytes},
+          {"cross_bucket_bytes", sums.cross_bucket_bytes}};
+}
+
+SumChoice decode_sums(const json& row) {
+  if (row.is_null()) return {};
+  return {row.at("conditions"),
+          row.at("flat").get<bool>() ? AllReduce::flat : AllReduce::hierarchical,
+          row.at("bucket_bytes"), row.at("cross_bucket_bytes")};
+}
+
 std::string text_of(const json& value) {
   return value.dump(-1, ' ', false, json::error_handler_t::replace);
 }
@@ -41,6 +56,7 @@ io::CheckpointFile encode(Checkpoint checkpoint) {
                  {"train_fingerprint", identity.train_fingerprint},
                  {"val_fingerprint", identity.val_fingerprint},
                  {"platform", identity.platform},
+                 {"measured_sums", encode(identity.sums)},
                  {"updates", state.update.updates},
                  {"loss_scale", state.update.loss_scale},
                  {"good_steps", state.update.good_steps},
@@ -65,7 +81,8 @@ Checkpoint decode(io::CheckpointFile file, const std::string& path) {
                          .train_fingerprint = run.at("train_fingerprint"),
                          .val_fingerprint = run.at("val_fingerprint"),
                          .total_steps = run.at("total_steps"),
-                         .platform = run.at("platform")},
+                         .platform = run.at("platform"),
+                         .sums = decode_sums(run.value("measured_sums", json()))},
             .state = {.step = run.at("step"),
                       .weights = std::move(file.groups["weights"]),
                       .first_slot = std::move(file.groups["first_slot"]),

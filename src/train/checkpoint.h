@@ -10,6 +10,13 @@
 
 namespace lockstep {
 
+// A route and bucket sizes that were chosen by measurement.
+struct SumChoice {
+  std::string conditions;  // a hash of what it holds for; empty if nothing was measured
+  AllReduce allreduce = AllReduce::automatic;
+  Index bucket_bytes = 0, cross_bucket_bytes = 0;
+};
+
 // What makes two runs the same run.
 struct RunIdentity {
   ModelCard card;
@@ -17,6 +24,7 @@ struct RunIdentity {
   std::string train_fingerprint, val_fingerprint;
   Index total_steps = 0;
   std::string platform;  // device model, threads and libraries, on which the bits depend too
+  SumChoice sums;
 };
 
 struct Checkpoint {

@@ -4,12 +4,6 @@
 #include <utility>
 
 namespace lockstep {
-namespace {
-
-// These touch memory for the first time and set up connections.
-constexpr Index kWarmUpSteps = 2;
-
-}  // namespace
 
 void Loop::run() {
   while (true) {
@@ -29,7 +23,8 @@ void Loop::deliver_metrics(bool drain) {
     metrics->seconds = std::chrono::duration<double>(now - std::exchange(last_mark_, now)).count();
     metrics->images_per_s =
         static_cast<double>(trainer_.options().step.batch.batch) / metrics->seconds;
-    if (metrics->step - first_step_ == kWarmUpSteps + 1) timed_seconds_ = timed_steps_ = 0;
+    metrics->is_first_warm_step = metrics->step - first_step_ == kWarmUpSteps + 1;
+    if (metrics->is_first_warm_step) timed_seconds_ = timed_steps_ = 0;
     timed_seconds_ += metrics->seconds;
     ++timed_steps_;
     for (const auto& hook : hooks_) hook->on_step(*metrics);

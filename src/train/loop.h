@@ -38,10 +38,18 @@ class Hook {
 
 class Loop {
  public:
+  // These touch memory for the first time and set up connections.
+  static constexpr Index kWarmUpSteps = 2;
+
   explicit Loop(Trainer& trainer, const ValidationRecord& validations = {})
       : trainer_(trainer), validations_(validations), first_step_(trainer.step()) {}
 
   void add(std::unique_ptr<Hook> hook) { hooks_.push_back(std::move(hook)); }
+  template <class Kind>
+  const Kind& emplace(const auto&... arguments) {
+    add(std::make_unique<Kind>(arguments...));
+    return static_cast<const Kind&>(*hooks_.back());
+  }
   void run();
 
   Trainer& trainer() const { return trainer_; }

@@ -3,6 +3,7 @@
 #include "src/plan/memory_fit.h"
 #include "src/plan/memory_plan.h"
 #include "src/runtime/agreement.h"
+#include "src/train/slots.h"
 
 namespace lockstep {
 namespace {
@@ -56,9 +57,11 @@ Trainer::Trainer(Device& device, const mpi::Cluster& cluster, const Graph& graph
     const Index first = step % steps_per_epoch * options_.step.batch.batch + plan_->samples.first;
     return Feed::Wanted{step / steps_per_epoch, {first, plan_->samples.count}};
   });
-  executor_.emplace(device, plan_->program);
-  readback_.emplace(device, std::vector{slice(plan_->optimizer.sums, ArenaLayout::kTotals),
-                                        plan_->optimizer.state});
+  executor_.emplace(device, plan_->program, options_.timing);
+  std::vector outputs{slice(plan_->optimizer.sums, ArenaLayout::kTotals), plan_->optimizer.state,
+                      executor_->stamps()};
+  if (options_.timing == Timing::layers) outputs.push_back(feed_->time_uploads());
+  readback_.emplace(device, outputs);
   if (evaluator_) evaluator_->prepare(device);
 }
 
@@ -67,21 +70,17 @@ void Trainer::restore(const TrainingState& state) {
   const OptimizerTensors& optimizer = plan_->optimizer;
   step_ = state.step;
   upload_model(device_, model, state.weights, options_.normalization);
-  const auto restore_slot = [&](const Tensor& slot, const Weights& saved, float initial) {
-    if (!slot) return;
-    upload(device_, slot,
-           saved.empty() ? HostArena(slot.elements(), initial) : pack_parameters(model, saved));
-  };
-  restore_slot(optimizer.first_slot, state.first_slot, 0);
-  restore_slot(optimizer.second_slot, state.second_slot,
-               options_.step.update.rule.kind == OptimizerKind::rmsprop_tf ? 1 : 0);
+  upload_slot(device_, *plan_, optimizer.first_slot, state.first_slot, 0);
+  upload_slot(device_, *plan_, optimizer.second_slot, state.second_slot,
+              options_.step.update.rule.kind == OptimizerKind::rmsprop_tf ? 1 : 0);
   allocate_zeros(device_, optimizer.sums);
   device_.give_memory(optimizer.state);
   device_.write(optimizer.state, &state.update);
 }
 
 void Trainer::enqueue_step() {
-  data_waits_.push_back(feed_->deliver(static_cast<float>(options_.schedule.at(step_++))));
+  const auto now = std::chrono::steady_clock::now();
+  data_waits_.push_back({now, feed_->deliver(static_cast<float>(options_.schedule.at(step_++)))});
   executor_->run();
   readback_->take();
 }
@@ -94,6 +93,10 @@ std::optional<StepMetrics> Trainer::read_metrics(bool drain) {
   const float* totals = outputs[0].data<float>();
   const UpdateState& update = *outputs[1].data<UpdateState>();
   const auto batch = static_cast<double>(options_.step.batch.batch);
+  const auto stamps = [&](std::size_t output) -> std::span<const Index> {
+    if (output >= outputs.size()) return {};
+    return {outputs[output].data<Index>(), static_cast<std::size_t>(outputs[output].elements())};
+  };
   const StepMetrics metrics{.step = index + 1,
                             .epoch = index / options_.schedule.steps_per_epoch + 1,
                             .loss = totals[0] / batch,
@@ -103,7 +106,10 @@ std::optional<StepMetrics> Trainer::read_metrics(bool drain) {
                             .loss_scale = update.loss_scale,
                             .gradient_norm = update.gradient_norm,
                             .skipped_in_a_row = update.skipped_in_a_row,
-                            .seconds_waiting_for_data = data_waits_.front()};
+                            .data_wait = data_waits_.front(),
+                            .lanes = lane_times(spans(), stamps(2)),
+                            .stamps = stamps(2),
+                            .upload_stamps = stamps(3)};
   data_waits_.pop_front();
   return metrics;
 }
@@ -112,14 +118,16 @@ std::optional<Score> Trainer::validate(const std::function<bool()>& should_stop)
   return evaluator_->run(cluster_.world(), {.should_stop = should_stop});
 }
 
-Trainer::Snapshot Trainer::snapshot(bool with_optimizer) const {
-  TrainingState state{step_, download_model(device_, plan_->model)};
-  if (with_optimizer) {
-    state.first_slot = download_parameters(device_, plan_->model, plan_->optimizer.first_slot);
-    state.second_slot = download_parameters(device_, plan_->model, plan_->optimizer.second_slot);
-    device_.read(&state.update, plan_->optimizer.state);
-  }
-  return {std::move(state)};
+Trainer::Snapshot Trainer::snapshot() const {
+  return {{step_, download_model(device_, plan_->model)}};
+}
+
+void Trainer::add_optimizer(Snapshot& snapshot) const {
+  const OptimizerTensors& optimizer = plan_->optimizer;
+  TrainingState& state = snapshot.state;
+  state.first_slot = gather_slot(device_, cluster_.world(), *plan_, optimizer.first_slot);
+  state.second_slot = gather_slot(device_, cluster_.world(), *plan_, optimizer.second_slot);
+  device_.read(&state.update, optimizer.state);
 }
 
 TrainingState Trainer::finish_snapshot(Snapshot snapshot) const {

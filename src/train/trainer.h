@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <deque>
 #include <optional>
 
@@ -19,6 +20,7 @@ struct TrainerOptions {
   std::uint64_t seed = 0;
   int workers = 1;
   bool may_recompute = false;  // if it suits the device and the step
+  Timing timing = Timing::lanes;
 };
 
 // All that decides the course of training from here on, apart from the options.
@@ -27,6 +29,11 @@ struct TrainingState {
   Weights weights;
   Weights first_slot, second_slot;  // empty: as the optimizer starts
   UpdateState update;
+};
+
+struct DataWait {
+  std::chrono::steady_clock::time_point since;
+  double seconds = 0;
 };
 
 struct StepMetrics {
@@ -38,8 +45,14 @@ struct StepMetrics {
   double gradient_norm = 0;
   Index skipped_in_a_row = 0;
   double seconds = 0;
-  double seconds_waiting_for_data = 0;
   double images_per_s = 0;
+  bool is_first_warm_step = false;  // timings should start afresh here
+
+  // This rank's own.
+  DataWait data_wait;
+  LaneTimes lanes;
+  std::span<const Index> stamps;         // see Trainer::spans; valid until the next step
+  std::span<const Index> upload_stamps;  // with Timing::layers
 };
 
 // One rank's device, set up to take training steps and to validate.
@@ -55,6 +68,8 @@ class Trainer {
           const io::SplitPtr& train, const io::SplitPtr& val, TrainerOptions options,
           const std::function<TrainingState()>& first_state);
 
+  Device& device() const { return device_; }
+  const std::vector<Span>& spans() const { return executor_->spans(); }
   const TrainingStep& plan() const { return *plan_; }
   const TrainerOptions& options() const { return options_; }
   Index step() const { return step_; }  // enqueued so far
@@ -67,7 +82,9 @@ class Trainer {
   bool can_validate() const { return evaluator_.has_value(); }
   std::optional<Score> validate(const std::function<bool()>& should_stop);
 
-  Snapshot snapshot(bool with_optimizer) const;
+  Snapshot snapshot() const;  // of the model
+  // Collective. Adds the optimizer's state to rank 0's snapshot.
+  void add_optimizer(Snapshot& snapshot) const;
   TrainingState finish_snapshot(Snapshot snapshot) const;
 
  private:
@@ -82,7 +99,7 @@ class Trainer {
   std::optional<Feed> feed_;
   std::optional<Executor> executor_;
   std::optional<Readback> readback_;
-  std::deque<double> data_waits_;  // of the unread steps
+  std::deque<DataWait> data_waits_;  // of the unread steps
   Index step_ = 0;
 };
 

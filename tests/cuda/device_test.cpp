@@ -95,6 +95,11 @@ TEST(Gpu, SynchronisedBatchNormEqualsOneBatch) {
   EXPECT_EQ(synchronised_batch_norm_faults(*make_gpu(cluster)), "");
 }
 
+TEST(Gpu, TimestampsFollowTheClock) {
+  const mpi::Cluster cluster;
+  EXPECT_EQ(clock_faults(*make_gpu(cluster)), "");
+}
+
 // The identity matrix passes 1 + 2^-20 through f32 unharmed, while tf32 keeps ten bits of it.
 TEST(Gpu, UsesTf32OnlyWhenAllowed) {
   constexpr Index kSize = 128;

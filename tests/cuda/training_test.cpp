@@ -133,6 +133,27 @@ TEST_F(Training, AgreesWithTheCpuInLowerPrecisions) {
   expect_the_cpus_run(options + "bf16", 2, {""}, 1e-2);
 }
 
+TEST_F(Training, AgreesWithTheCpuWhenShardedOrCompressed) {
+  const std::string options = "--model mnist-cnn --ranks-per-node 2 --allreduce hierarchical ";
+  expect_the_cpus_run(options + "--shard-optimizer --clip-norm 0.5", 4, {"", "--transport mpi"});
+  expect_the_cpus_run(options + "--compress bf16", 3, {"", "--transport mpi"}, 1e-3);
+  expect_the_cpus_run("--model mnist-cnn --compress fp16 --shard-optimizer --precision bf16", 2,
+                      {""}, 1e-2);
+}
+
+TEST_F(Training, MeasuresItselfWithoutChangingTheResult) {
+  const std::string options = recipe("--model mnist-cnn --reproducible --micro-batch 3");
+  const std::string trace = data_ / "trace.json";
+  const EmulatedRun measured(options + " --autotune --timeline " + trace, 2);
+  EXPECT_EQ(measured.hash(), EmulatedRun(options + " --shard-optimizer", 3).hash());
+  EXPECT_GT(measured.summary().number("step_time/compute_ms"), 0);
+  EXPECT_THAT(read_text(trace), AllOf(HasSubstr("conv1 backward"), HasSubstr("all-to-all")));
+  const Json sums =
+      trainer_json("bench allreduce --device cuda --max-mb 0.02 --ranks-per-node 2", 4);
+  EXPECT_EQ(sums.text("peer"), "ncclAllReduce");
+  EXPECT_EQ(sums.text("verified"), "true");
+}
+
 TEST_F(Training, LearnsIn16BitsAsInFp32) {
   const auto losses = [&](const std::string& precision) {
     return EmulatedRun(

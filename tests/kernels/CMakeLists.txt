@@ -11,7 +11,7 @@ set_source_files_properties(reference/windows.cpp expectations.cpp tensor_maker.
   PROPERTIES COMPILE_OPTIONS -O1) # these touch every element
 
 if(LOCKSTEP_CPU)
-  lockstep_test_program(cpu_test SOURCES cpu_test.cpp
+  lockstep_test_program(cpu_test SOURCES cpu_test.cpp half_test.cpp
     LIBRARIES test_op_table lockstep_cpu test_mpi_main ${HWY_LIBRARY})
   target_include_directories(cpu_test SYSTEM PRIVATE ${HWY_INCLUDE_DIR})
   add_test(NAME kernels.cpu COMMAND cpu_test)

@@ -99,6 +99,11 @@ TEST(Cpu, SynchronisedBatchNormEqualsOneBatch) {
   EXPECT_EQ(synchronised_batch_norm_faults(*cpu::make_device({}, cluster)), "");
 }
 
+TEST(Cpu, TimestampsFollowTheClock) {
+  const mpi::Cluster cluster;
+  EXPECT_EQ(clock_faults(*cpu::make_device({}, cluster)), "");
+}
+
 TEST(Cpu, LeavesTheCallersSubnormalsAlone) {
   const mpi::Cluster cluster;
   EXPECT_EQ(Trial(op_cases().front()).faults_on(*cpu::make_device({}, cluster)), "");

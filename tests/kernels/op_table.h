@@ -55,6 +55,8 @@ class Trial {
 
 // Micro-batches of 3, 1 and 0 samples, synchronised, against one of 4: forward and backward.
 std::string synchronised_batch_norm_faults(Device& device);
+// Timestamps on two lanes around a pause of the host, against the host's own clock.
+std::string clock_faults(Device& device);
 // Collective. Work passes through all three lanes, ordered only by events, several times over.
 std::string lane_faults(Device& device, const Topology& topology);
 

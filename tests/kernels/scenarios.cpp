@@ -1,6 +1,8 @@
 #include <fmt/core.h>
 
+#include <chrono>
 #include <cmath>
+#include <thread>
 
 #include "kernels/base/range.h"
 #include "tests/kernels/op_table.h"
@@ -96,6 +98,31 @@ std::string synchronised_batch_norm_faults(Device& device) {
     return fmt::format("result {} is {} in parts and {} in one", i, split[i], whole[i]);
   }
   return "";
+}
+
+std::string clock_faults(Device& device) {
+  using Clock = std::chrono::steady_clock;
+  const Tensor times(DType::u64, {2});
+  device.give_memory(times);
+  const auto event = device.make_event();
+  const auto stamp = [&](Index index, Lane lane) {
+    const auto kernel = device.prepare(Timestamp{times.slice(index, 1)});
+    const Clock::time_point before = Clock::now();
+    kernel->launch(lane, nullptr);
+    event->record(lane);
+    event->wait();
+    return std::pair(before, Clock::now());
+  };
+  const auto first = stamp(0, Lane::compute);
+  std::this_thread::sleep_for(std::chrono::milliseconds(20));
+  const auto second = stamp(1, Lane::network);
+  std::vector<Index> values(2);
+  device.read(values.data(), times);
+  const std::chrono::nanoseconds passed(values[1] - values[0]);
+  const std::chrono::microseconds tick(50);  // a GPU's clock is coarse
+  if (passed + tick >= second.first - first.second && passed - tick <= second.second - first.first)
+    return "";
+  return fmt::format("{} ns lie between the stamps, which the host's clock denies", passed.count());
 }
 
 std::string lane_faults(Device& device, const Topology& topology) {

@@ -74,6 +74,15 @@ TEST_P(EveryLength, AllReduceGivesAllRanksTheSameBits) {
   EXPECT_TRUE(bits == world().broadcast(bits));
 }
 
+TEST_P(EveryLength, GatherBringsAllToTheFirstRank) {
+  const auto text_of = [&](int from) {
+    return std::string(length * from, static_cast<char>('a' + from));
+  };
+  std::vector<std::string> expected(rank == 0 ? ranks : 0);
+  for (int from = 0; from < std::ssize(expected); ++from) expected[from] = text_of(from);
+  EXPECT_TRUE(world().gather(text_of(rank)) == expected);
+}
+
 TEST_P(EveryLength, ReduceScatterGivesEachRankItsPart) {
   Floats source = values_of(rank, 0, length * ranks);
   Floats target(length);

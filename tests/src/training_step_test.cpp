@@ -3,11 +3,12 @@
 #include <gmock/gmock.h>
 
 #include <map>
+#include <utility>
 
 #include "layers/networks/catalog.h"
 #include "src/plan/costs.h"
-#include "src/plan/lane_order.h"
 #include "src/plan/memory_fit.h"
+#include "src/plan/stamps.h"
 #include "tests/support/rejection.h"
 
 namespace lockstep::testing {
@@ -25,9 +26,17 @@ struct Case {
 
 std::vector<Case> cases() {
   const auto options = [](BatchOptions batch) {
-    return StepOptions{.batch = batch, .bucket_bytes = 100'000, .cross_bucket_bytes = 200'000};
+    return StepOptions{.batch = batch, .buckets = {.bytes = 100'000, .cross_bytes = 200'000}};
   };
-  return {{{0, 0}, options({.batch = 9, .micro_batch = 3})},
+  const auto thrifty = [&](bool shard) {
+    StepOptions step = options({.batch = 9});
+    step.wire = DType::bf16;
+    step.shard_optimizer = shard;
+    return step;
+  };
+  return {{{0, 0, 1, 1}, thrifty(false)},
+          {{0, 0, 1, 1}, thrifty(true)},
+          {{0, 0}, options({.batch = 9, .micro_batch = 3})},
           {{0, 1, 0, 1}, options({.batch = 9})},
           {{0, 0, 0, 1}, options({.batch = 9, .micro_batch = 2, .sync_bn = true})},
           {{0, 0, 1}, options({.batch = 7, .micro_batch = 1, .reproducible = true})}};
@@ -151,15 +160,74 @@ TEST(TrainingStep, EachNodeSendsTheGradientAcrossOnceInFewerMessages) {
     for (int rank = 0; rank < std::ssize(node_of_rank); ++rank) {
       if (node_of_rank[rank] != 0) continue;
       const TrainingStep step(resnet20(), {rank, node_of_rank},
-                              {.batch = {.batch = 12}, .bucket_bytes = 100'000});
+                              {.batch = {.batch = 12}, .buckets = {.bytes = 100'000}});
       crossing += bytes_into(step.program, Scope::cross);
       arena = step.optimizer.sums.bytes();
       EXPECT_EQ(bytes_into(step.program, Scope::world), 0);
       EXPECT_GT(step.model.layout.buckets.size(), 8U);
-      EXPECT_EQ(cross_buckets(step.model.layout, 2, 8 << 20).size(), 2U);
+      EXPECT_EQ(cross_buckets(step.model.layout.ranges(), 2, 8 << 20).size(), 2U);
     }
     EXPECT_EQ(crossing, arena);
     EXPECT_LT(arena, resnet20().parameter_count() * 4 * 102 / 100);
+  }
+}
+
+TEST(TrainingStep, ShardsUpdateEveryWeightOnceInAShareOfTheMemory) {
+  for (const std::vector<int>& node_of_rank :
+       {std::vector{0, 1, 0, 1, 0, 1}, {0, 0, 0, 1}, {0, 0, 0}}) {
+    std::vector<int> updates;
+    for (int rank = 0; rank < std::ssize(node_of_rank); ++rank) {
+      const TrainingStep step(resnet20(), {rank, node_of_rank},
+                              {.batch = {.batch = 12},
+                               .update = {.rule = {.kind = OptimizerKind::adam}},
+                               .buckets = {.bytes = 100'000},
+                               .shard_optimizer = true});
+      const auto& update =
+          std::get<Update>(step.program.instructions()[places_of<Update>(step.program)[0]].op);
+      EXPECT_LT(update.second_slot.elements() * std::ssize(node_of_rank),
+                resnet20().parameter_count() * 103 / 100);
+      const auto table =
+          std::ranges::find(step.program.constants(), update.chunks.block(),
+                            [](const Constant& constant) { return constant.tensor.block(); });
+      updates.resize(update.weights.elements());
+      for (const Chunk& chunk : std::span(reinterpret_cast<const Chunk*>(table->bytes.data()),
+                                          update.chunks.shape()[0])) {
+        EXPECT_LE(chunk.slot_offset + chunk.count, update.first_slot.elements());
+        for (Index i = 0; i < chunk.count; ++i) ++updates[chunk.offset + i];
+      }
+    }
+    EXPECT_EQ(std::ranges::count(updates, 1), resnet20().parameter_count());
+    EXPECT_EQ(std::ranges::max(updates), 1);
+  }
+}
+
+TEST(TrainingStep, StampsKeepEveryWaitAndCoverTheComputeLane) {
+  for (const auto& [node_of_rank, options] : cases()) {
+    const TrainingStep step(resnet20(), {1, node_of_rank}, options);
+    // By instruction of the program: how many of the other lane's it has waited for.
+    const auto awaited_counts = [](const LaunchOrder& order) {
+      std::map<Lane, Index> launched, awaited;
+      std::vector<Index> launched_by, counts;
+      for (std::size_t at = 0; at < order.instructions.size(); ++at) {
+        const Lane lane = order.instructions[at].lane;
+        const bool is_stamp = std::holds_alternative<Timestamp>(order.instructions[at].op);
+        launched_by.push_back(launched[lane] += is_stamp ? 0 : 1);
+        if (order.waits[at] != kNoWait) awaited[lane] = launched_by[order.waits[at]];
+        if (!is_stamp) counts.push_back(awaited[lane]);
+      }
+      return counts;
+    };
+    for (const Timing timing : {Timing::lanes, Timing::layers}) {
+      const LaunchOrder order(step.program, timing);
+      EXPECT_EQ(awaited_counts(order), awaited_counts(LaunchOrder(step.program, Timing::none)));
+      Index reached = 0;
+      for (const Span& span : order.spans) {
+        if (span.kind != Span::Kind::network) {
+          EXPECT_EQ(std::exchange(reached, span.end), span.begin);
+        }
+      }
+      EXPECT_EQ(reached, order.stamps.elements() - 1);
+    }
   }
 }
 

@@ -11,8 +11,8 @@ target_compile_definitions(test_harness PRIVATE
   LOCKSTEP_TRAINER="${PROJECT_BINARY_DIR}/trainer")
 
 lockstep_test_program(trainer_test
-  SOURCES commands_test.cpp interruption_test.cpp pytorch_test.cpp resume_test.cpp
-          same_bits_test.cpp training_test.cpp
+  SOURCES commands_test.cpp communication_test.cpp interruption_test.cpp pytorch_test.cpp
+          resume_test.cpp same_bits_test.cpp training_test.cpp
   LIBRARIES test_harness GTest::gtest_main)
 add_dependencies(trainer_test trainer)
 
@@ -20,6 +20,4 @@ if(LOCKSTEP_CPU)
   include(GoogleTest)
   gtest_discover_tests(trainer_test TEST_PREFIX trainer. DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 900)
   add_test(NAME trainer.kills COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/kill_soak.sh 6 1 $<TARGET_FILE:trainer>)
-  add_test(NAME trainer.two_nodes COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/two_nodes.sh $<TARGET_FILE:trainer>)
-  set_tests_properties(trainer.two_nodes PROPERTIES SKIP_RETURN_CODE 77)
 endif()

@@ -33,8 +33,8 @@ fs::path public_data() {
 
 std::string trainer_command(const std::string& arguments, int ranks) {
   const auto starts = [&](const char* command) { return arguments.starts_with(command); };
-  const bool uses_device =
-      starts("train") || starts("eval") || starts("predict") || starts("bench step");
+  const bool uses_device = starts("train") || starts("eval") || starts("predict") ||
+                           (starts("bench") && !starts("bench loader"));
   const bool names_device = arguments.find("--device") != std::string::npos;
   // Tests run side by side, and a team of threads crawls when it has to share its cores.
   const bool names_threads = arguments.find("--threads") != std::string::npos;

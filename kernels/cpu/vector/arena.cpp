@@ -134,8 +134,8 @@ void update_chunk(const Update& op, Index index) {
       with_optimizer_kind(op.rule.kind, []<OptimizerKind kKind>() { return &update_run<kKind>; });
   float* weights = op.weights.data<float>() + chunk.offset;
   run(update, op.gradients.data<float>() + chunk.offset, weights,
-      op.first_slot.data<float>() + chunk.offset,
-      op.second_slot ? op.second_slot.data<float>() + chunk.offset : nullptr, chunk.count);
+      op.first_slot.data<float>() + chunk.slot_offset,
+      op.second_slot ? op.second_slot.data<float>() + chunk.slot_offset : nullptr, chunk.count);
   if (op.narrow_weights) {
     narrow_run(op.narrow_weights.dtype(), weights,
                op.narrow_weights.data<std::uint16_t>() + chunk.offset, chunk.count);

@@ -47,17 +47,24 @@ Communicator split(ncclComm_t world, int colour, int place) {
   return Communicator(communicator);
 }
 
+ncclDataType_t type_of(const Collective& op) {
+  if (op.target.dtype() == DType::f32) return ncclFloat;
+  return op.target.dtype() == DType::f16 ? ncclHalf : ncclBfloat16;
+}
+
 ncclResult_t all_to_all(const Collective& op, int ranks, ncclComm_t communicator,
                         cudaStream_t stream) {
   const auto senders = static_cast<Index>(op.senders.size());
   const Index part = op.target.elements() / senders;
+  const Index part_bytes = op.target.bytes() / senders;
+  const ncclDataType_t type = type_of(op);
   ncclResult_t status = ncclGroupStart();
   for (int rank = 0; op.source && rank < ranks && status == ncclSuccess; ++rank) {
-    status = ncclSend(op.source.data<float>() + rank * part, part, ncclFloat, rank, communicator,
-                      stream);
+    status = ncclSend(op.source.data<std::byte>() + rank * part_bytes, part, type, rank,
+                      communicator, stream);
   }
   for (Index row = 0; row < senders && status == ncclSuccess; ++row) {
-    status = ncclRecv(op.target.data<float>() + row * part, part, ncclFloat, op.senders[row],
+    status = ncclRecv(op.target.data<std::byte>() + row * part_bytes, part, type, op.senders[row],
                       communicator, stream);
   }
   return status == ncclSuccess ? ncclGroupEnd() : status;
@@ -68,19 +75,20 @@ ncclResult_t exchange(const Collective& op, int ranks, ncclComm_t communicator,
   const void* source = op.source.data();
   void* target = op.target.data();
   const std::size_t count = op.target.elements();
+  const ncclDataType_t type = type_of(op);
   switch (op.exchange) {
     case Exchange::all_reduce:
-      return ncclAllReduce(source, target, count, ncclFloat, ncclSum, communicator, stream);
+      return ncclAllReduce(source, target, count, type, ncclSum, communicator, stream);
     case Exchange::reduce_scatter:
-      return ncclReduceScatter(source, target, count, ncclFloat, ncclSum, communicator, stream);
+      return ncclReduceScatter(source, target, count, type, ncclSum, communicator, stream);
     case Exchange::all_gather:
-      return ncclAllGather(source, target, count / ranks, ncclFloat, communicator, stream);
+      return ncclAllGather(source, target, count / ranks, type, communicator, stream);
     case Exchange::all_to_all:
       return all_to_all(op, ranks, communicator, stream);
     case Exchange::reduce:
-      return ncclReduce(source, target, count, ncclFloat, ncclSum, 0, communicator, stream);
+      return ncclReduce(source, target, count, type, ncclSum, 0, communicator, stream);
     case Exchange::broadcast:
-      return ncclBroadcast(source, target, count, ncclFloat, 0, communicator, stream);
+      return ncclBroadcast(source, target, count, type, 0, communicator, stream);
   }
   return ncclInvalidArgument;
 }

@@ -18,8 +18,7 @@ struct Exchanges {
     Exchanges* owner;
     Collective op;  // its tensors give sizes only
     std::shared_ptr<std::byte> staging;
-    float *source, *target;
-    std::byte* scratch;
+    std::byte *source, *target, *scratch;
   };
 
   std::vector<mpi::Group> groups;  // by scope
@@ -76,8 +75,8 @@ class StagedNetwork : public Network {
     exchanges_->jobs.push_back({.owner = exchanges_.get(),
                                 .op = without_memory(op),
                                 .staging = staging_,
-                                .source = op.source ? reinterpret_cast<float*>(staging) : nullptr,
-                                .target = reinterpret_cast<float*>(staging + target_at),
+                                .source = op.source ? staging : nullptr,
+                                .target = staging + target_at,
                                 .scratch = staging + scratch_at});
 
     const bool root = group.rank() == 0;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "kernels/api/ops/batch_norm.h"
+#include "kernels/api/ops/clock.h"
 #include "kernels/api/ops/ends.h"
 #include "kernels/api/ops/optimizer.h"
 #include "kernels/api/ops/pointwise.h"
@@ -42,6 +43,8 @@ Launcher launcher_for(const ChunkSquares& op);
 Launcher launcher_for(const DecideUpdate& op);
 Launcher launcher_for(const TrustRatios& op);
 Launcher launcher_for(const Update& op);
+
+Launcher launcher_for(const Timestamp& op);
 
 Launcher convert(DType from, const void* source, DType to, void* target, Index count);
 // `target` may lie in pinned memory.

@@ -51,12 +51,13 @@ __global__ void __launch_bounds__(kBlock) update(OptimizerRule rule, Arenas aren
                               arenas.trust ? arenas.trust[chunk.parameter] : 1);
   for (Index done = threadIdx.x * kWidth; done < chunk.count; done += kBlock * kWidth) {
     const Index at = chunk.offset + done;
+    const Index slot = chunk.slot_offset + done;
     const int count = count_below<kWidth>(done, chunk.count);
     const auto gradients = load<false, kWidth>(arenas.gradients + at, count);
     const auto old_weights = load<false, kWidth>(arenas.weights + at, count);
-    const auto old_first = load<false, kWidth>(arenas.first_slot + at, count);
+    const auto old_first = load<false, kWidth>(arenas.first_slot + slot, count);
     Pack<float, kWidth> old_second;
-    if (has_second_slot(kKind)) old_second = load<false, kWidth>(arenas.second_slot + at, count);
+    if (has_second_slot(kKind)) old_second = load<false, kWidth>(arenas.second_slot + slot, count);
     Floats<kWidth> weights, first, second;
 #pragma unroll
     for (int i = 0; i < kWidth; ++i) {
@@ -66,8 +67,8 @@ __global__ void __launch_bounds__(kBlock) update(OptimizerRule rule, Arenas aren
       formula.apply<kKind>(gradients[i], weights[i], first[i], second[i]);
     }
     store(arenas.weights + at, weights, count);
-    store(arenas.first_slot + at, first, count);
-    if (has_second_slot(kKind)) store(arenas.second_slot + at, second, count);
+    store(arenas.first_slot + slot, first, count);
+    if (has_second_slot(kKind)) store(arenas.second_slot + slot, second, count);
     if (arenas.f16_weights) store(arenas.f16_weights + at, weights, count);
     if (arenas.bf16_weights) store(arenas.bf16_weights + at, weights, count);
   }

@@ -3,7 +3,10 @@
 namespace lockstep::commands {
 
 ExitCode bench(Job& job) {
-  const std::map<std::string, void (*)(Job&)> parts{{"step", bench_step}, {"loader", bench_loader}};
+  const std::map<std::string, void (*)(Job&)> parts{{"step", bench_step},
+                                                    {"allreduce", bench_allreduce},
+                                                    {"loader", bench_loader},
+                                                    {"projection", bench_projection}};
   const std::vector<std::string>& words = job.options.arguments;
   const auto part = parts.find(words.empty() ? "" : words[0]);
   if (part == parts.end()) {

@@ -3,9 +3,10 @@
 #include <algorithm>
 
 #include "src/app/commands/commands.h"
-#include "src/app/model_choice.h"
+#include "src/app/generated_run.h"
 #include "src/app/settings.h"
-#include "src/train/loop.h"
+#include "src/app/tuning.h"
+#include "src/train/hooks/hooks.h"
 
 namespace lockstep::commands {
 namespace {
@@ -32,28 +33,28 @@ Index peak_resident_kib() {
 }  // namespace
 
 void bench_step(Job& job) {
-  Options& options = job.options;
-  if (options.is_typed("data")) reject("bench step runs on generated data, and takes no --data");
-  assume_dependent_defaults(options);
-  const io::SplitPtr data =
-      generated_data_for(card_for_training(job, nullptr, nullptr).network, options.integer("batch"))
-          .train;
-  const ModelCard card = card_for_training(job, &data->info(), nullptr);
-  const Graph graph = build_network(card.network);
-  TrainerOptions settings = trainer_options(options, data->info(), card.normalization);
+  const Options& options = job.options;
+  GeneratedRun run(job);
+  const Graph& graph = run.graph;
+  TrainerOptions& settings = run.settings;
   settings.schedule.total_steps = kWarmUpSteps + options.integer("steps", 20);
-
-  const BackEnd back_end = job.open_back_end();
-  const DeviceFacts device = back_end.device->facts();
-  settings.workers = static_cast<int>(options.integer("workers", device.asynchronous ? 4 : 1));
-  Trainer trainer(*back_end.device, job.cluster, graph, data, nullptr, settings, [&] {
+  const DeviceFacts device = run.back_end.device->facts();
+  choose_sums(job, *run.back_end.device, graph, run.data, settings);
+  Trainer trainer(*run.back_end.device, job.cluster, graph, run.data, nullptr, settings, [&] {
     return TrainingState{.weights = initial_weights(graph, Init::kaiming, settings.seed),
                          .update = first_update_state(options)};
   });
+  announce_sums(job, trainer);
   std::vector<double> seconds;
   Loop loop(trainer);
   loop.add(std::make_unique<Stopwatch>(seconds));
+  const Accountant& accountant = loop.emplace<Accountant>(job.cluster);
+  if (options.has("timeline")) {
+    loop.add(hooks::timeline(job.cluster, trainer, options.text("timeline"),
+                             options.integer("timeline-steps"), job.log));
+  }
   loop.run();
+  const StepAccount account = accountant.account().value_or(StepAccount());
 
   std::ranges::sort(seconds);
   const double median = seconds[seconds.size() / 2];
@@ -64,6 +65,7 @@ void bench_step(Job& job) {
         "{}, batch {}: {:.1f} images/s; the median of {} steps took {:.2f} ms ({:.2f} to {:.2f})\n",
         graph.name, options.text("batch"), rate, seconds.size(), 1e3 * median,
         1e3 * seconds.front(), 1e3 * seconds.back()));
+    job.print(fmt::format("The mean step took {}\n", account.text()));
     return;
   }
   JsonObject result;
@@ -73,6 +75,7 @@ void bench_step(Job& job) {
   result.set("device", device.kind)
       .set("threads", device.threads)
       .set("precision", options.text("precision"));
+  result.set("route", name_of(trainer.plan().route)).set("step_time", account.json());
   job.print(
       result.set("images_per_s", rate).set("step_ms", 1e3 * median).set("peak_rss_mb", peak_mib));
 }

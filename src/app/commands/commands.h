@@ -21,6 +21,8 @@ void inspect_data(Job& job, const std::filesystem::path& path);
 void inspect_model(Job& job);
 void inspect_plan(Job& job);
 void bench_step(Job& job);
+void bench_allreduce(Job& job);
 void bench_loader(Job& job);
+void bench_projection(Job& job);
 
 }  // namespace lockstep::commands

@@ -3,6 +3,7 @@
 #include "src/app/model_choice.h"
 #include "src/app/resuming.h"
 #include "src/app/settings.h"
+#include "src/app/tuning.h"
 #include "src/plan/memory_plan.h"
 #include "src/runtime/agreement.h"
 #include "src/train/hooks/hooks.h"
@@ -12,6 +13,7 @@ namespace {
 
 // Until a save has been timed, the time limit reckons with a slow, shared file system.
 constexpr double kSlowDiskBytesPerSecond = 50e6;
+constexpr int kManyRanks = 32;
 
 struct Data {
   io::ChosenData splits;
@@ -64,6 +66,11 @@ void announce(Job& job, const io::ChosenData& data, const Graph& graph, const Tr
            count_text(train.size), data.val ? count_text(data.val->info().size) : "none",
            train.shape_text());
   for (const std::string& note : data.notes) log.warning("{}", note);
+  if (job.options.has("data") && !train.checksummed && job.world().size() >= kManyRanks) {
+    log.warning(
+        "this data has no index, so every rank has looked into every file. `trainer pack` spares "
+        "the file system that");
+  }
   log.info("network  {}: {} parameters, input {}, {} classes", graph.name,
            count_text(graph.parameter_count()), graph.input.shape.to_string(),
            graph.logits().channels());
@@ -76,14 +83,7 @@ void announce(Job& job, const io::ChosenData& data, const Graph& graph, const Tr
       "steps    {} ({} an epoch) of {} samples, in passes of at most {}; {} planned on each rank",
       schedule.total_steps, schedule.steps_per_epoch, job.options.text("batch"),
       plan.split.largest_micro_batch(), bytes_text(MemoryPlan(plan.program).total_bytes()));
-  if (plan.route == Route::none) return;
-  const std::vector<Bucket>& buckets = plan.model.layout.buckets;
-  log.info("sums     {}, in {}", name_of(plan.route), counted(std::ssize(buckets), "bucket"));
-  for (const Bucket& bucket : buckets) {
-    log.debug("         {} in {}, ready after {}",
-              bytes_text(bucket.elements.count * size_of(DType::f32)),
-              counted(bucket.tensors, "tensor"), graph.nodes[bucket.last_node].name);
-  }
+  announce_sums(job, trainer);
 }
 
 // The run's folder, and rank 0's claim on it.
@@ -122,11 +122,16 @@ void add_hooks(Loop& loop, Job& job, const RunFolder& folder, const RunIdentity&
                bool holds_first_state, StopVote& vote, const DeviceFacts& device) {
   const Options& options = job.options;
   const TrainerOptions& settings = loop.trainer().options();
+  const Accountant& accountant = loop.emplace<Accountant>(job.cluster);
   on_root(job.world(), [&] {
-    loop.add(hooks::console(folder, settings, job.log));
+    loop.add(hooks::console(folder, settings, accountant, job.log));
     loop.add(hooks::metrics_log(folder, loop, options.integer("log-every")));
     loop.add(hooks::tensorboard(folder, loop.step(), options.integer("log-every")));
   });
+  if (options.has("timeline")) {
+    loop.add(hooks::timeline(job.cluster, loop.trainer(), options.text("timeline"),
+                             options.integer("timeline-steps"), job.log));
+  }
   loop.add(hooks::preemption(vote));
   loop.add(hooks::divergence(settings.step.update.dynamic_loss_scale, job.log));
   if (loop.trainer().can_validate())
@@ -138,7 +143,9 @@ void add_hooks(Loop& loop, Job& job, const RunFolder& folder, const RunIdentity&
   loop.add(hooks::checkpoints(job.cluster, folder, identity,
                               {every_steps, options.integer("keep"), holds_first_state}, vote,
                               job.log));
-  if (job.cluster.is_root()) loop.add(hooks::summary(folder, job.world().size(), device));
+  const bool is_oversubscribed = job.is_oversubscribed(device);
+  if (job.cluster.is_root())
+    loop.add(hooks::summary(folder, job.cluster, device, is_oversubscribed, accountant));
 }
 
 }  // namespace
@@ -171,14 +178,16 @@ ExitCode train(Job& job) {
   const BackEnd back_end = job.open_back_end();
   const DeviceFacts device = back_end.device->facts();
   settings.workers = loader_workers(options, train_set, device);
-  const RunIdentity identity{card,
-                             options.effective(kTrain),
-                             data.train_fingerprint,
-                             data.val_fingerprint,
-                             settings.schedule.total_steps,
-                             fmt::format("{} with {}, {}", device.model,
-                                         counted(device.threads, "thread"), back_end.libraries)};
+  RunIdentity identity{card,
+                       options.effective(kTrain),
+                       data.train_fingerprint,
+                       data.val_fingerprint,
+                       settings.schedule.total_steps,
+                       fmt::format("{} with {}, {}", device.model,
+                                   counted(device.threads, "thread"), back_end.libraries)};
   if (resumed) check_same_run(*resumed, identity, job.log);
+  identity.sums = choose_sums(job, *back_end.device, graph, data.splits.train, settings,
+                              resumed ? resumed->checkpoint.identity.sums : SumChoice());
 
   Trainer trainer(
       *back_end.device, job.cluster, graph, data.splits.train, data.splits.val, settings,

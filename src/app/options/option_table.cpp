@@ -125,6 +125,8 @@ OptionGroup optimizer() {
      "Scale the gradient down to this norm; 0 never does"},
     {"label-smoothing", kStep, recipe, real({.low = 0, .high = 1}), "0",
      "The share of each label that is spread over all classes"},
+    {"shard-optimizer", kStep, setting, toggle(), "off",
+     "Each rank updates its share of the weights, and holds the optimizer's state for that alone"},
   }};
 }
 
@@ -171,7 +173,7 @@ OptionGroup communication() {
     {"transport", kOnDevice, setting, choice({"auto", "nccl", "mpi"}), "auto",
      "What carries a GPU's sums. With mpi, several ranks can share one GPU"},
     {"allreduce", kStep, setting, choice({"auto", "flat", "hierarchical"}), "auto",
-     "auto is hierarchical where there are several nodes and a node has several ranks"},
+     "auto measures both where there are several nodes and a node has several ranks"},
     {"bucket-mb", kStep, setting, real({.low = 0, .high = 1 << 20, .open_low = true}), "8",
      "MiB of gradients that fuse into one sum inside a node", {}, "bucket-splits"},
     {"bucket-splits", kStep, setting, ascending(list("N1,N2", integer(1))), "",
@@ -180,6 +182,10 @@ OptionGroup communication() {
      "MiB of a rank's parts of buckets that fuse into one sum across nodes"},
     {"overlap", kStep, setting, toggle(), "on",
      "Sum gradients during backward; with --overlap off, after it"},
+    {"compress", kStep, setting, choice({"none", "fp16", "bf16"}), "none",
+     "Send gradients in 16 bits; on the hierarchical route, only across nodes"},
+    {"autotune", kTrain | kBench, setting, toggle(), "off",
+     "Measure the layers and the links, and choose the route and the bucket sizes that are not given"},
     {"ranks-per-node", kStep, setting, integer(1), "",
      "Treat each N consecutive ranks as a node, whatever their hosts"},
     {"stall-timeout", kOnDevice, setting, real(kPositive), "600",
@@ -215,6 +221,21 @@ OptionGroup run() {
      "Steps between rows of metrics.jsonl and TensorBoard events"},
     {"log-level", kAll, local, choice({"error", "warning", "info", "debug"}), "info",
      "How much to print"},
+    {"timeline", kTrain | kBench, setting, text("FILE"), "",
+     "Write a trace of all ranks and lanes, which Perfetto opens"},
+    {"timeline-steps", kTrain | kBench, setting, integer(1), "10",
+     "How many of the job's first steps the trace holds"},
+  }};
+}
+
+OptionGroup benchmarks() {
+  return {"Benchmarks", {
+    {"max-mb", kBench, setting, real({.low = 0.001, .high = 4096}), "64",
+     "For allreduce: MiB of the largest sum"},
+    {"link-gbit", kBench, setting, real(kPositive), "",
+     "For projection: Gbit/s of a node's link. Otherwise measured, or on one node 100"},
+    {"link-us", kBench, setting, real(kNotNegative), "",
+     "For projection: microseconds of one round over it. Otherwise measured, or on one node 5"},
   }};
 }
 
@@ -243,9 +264,9 @@ OptionGroup output() {
 }  // namespace
 
 const std::vector<OptionGroup>& option_groups() {
-  static const std::vector<OptionGroup> groups{data(),          network(),  run_length(),
-                                               optimizer(),     schedule(), device(),
-                                               communication(), run(),      output()};
+  static const std::vector<OptionGroup> groups{
+      data(),   network(),       run_length(), optimizer(),  schedule(),
+      device(), communication(), run(),        benchmarks(), output()};
   return groups;
 }
 

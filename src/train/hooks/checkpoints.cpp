@@ -62,8 +62,9 @@ class Checkpoints : public Hook {
   void save(const Loop& loop, bool as_step, bool as_best) {
     const Trainer& trainer = loop.trainer();
     on_root(cluster_.world(), [&] { finish_writing(); });
-    Trainer::Snapshot snapshot = trainer.snapshot(cluster_.is_root());
+    Trainer::Snapshot snapshot = trainer.snapshot();
     check_replicas(snapshot.state);
+    trainer.add_optimizer(snapshot);
     if (!cluster_.is_root()) return;
 
     if (as_step) unproven_step_ = loop.step();

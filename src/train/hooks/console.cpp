@@ -14,7 +14,7 @@ struct Stretch {
     loss += metrics.loss;
     top1 += metrics.top1;
     seconds += metrics.seconds;
-    seconds_waiting_for_data += metrics.seconds_waiting_for_data;
+    seconds_waiting_for_data += metrics.data_wait.seconds;
   }
 
   std::string text(Index batch) const {
@@ -26,8 +26,9 @@ struct Stretch {
 
 class Console : public Hook {
  public:
-  Console(const RunFolder& folder, const TrainerOptions& options, Log& log)
-      : out_(folder.path()), options_(options), log_(log) {}
+  Console(const RunFolder& folder, const TrainerOptions& options, const Accountant& accountant,
+          Log& log)
+      : out_(folder.path()), options_(options), accountant_(accountant), log_(log) {}
 
   void on_step(const StepMetrics& metrics) override {
     const Schedule& schedule = options_.schedule;
@@ -60,6 +61,7 @@ class Console : public Hook {
   }
 
   void on_end(Loop& loop) override {
+    if (const auto& account = accountant_.account()) log_.info("a step   {}", account->text());
     if (loop.is_pausing()) {
       log_.info("paused at step {} by {}; to continue, run it again with --out {}", loop.step(),
                 loop.pause_reason(), out_);
@@ -86,6 +88,7 @@ class Console : public Hook {
 
   std::string out_;
   const TrainerOptions& options_;
+  const Accountant& accountant_;
   Log& log_;
   Stretch recent_, epoch_;
   bool has_advised_ = false;
@@ -93,8 +96,9 @@ class Console : public Hook {
 
 }  // namespace
 
-HookPtr console(const RunFolder& folder, const TrainerOptions& options, Log& log) {
-  return std::make_unique<Console>(folder, options, log);
+HookPtr console(const RunFolder& folder, const TrainerOptions& options,
+                const Accountant& accountant, Log& log) {
+  return std::make_unique<Console>(folder, options, accountant, log);
 }
 
 }  // namespace lockstep::hooks

@@ -2,6 +2,7 @@
 
 #include <memory>
 
+#include "src/train/accountant.h"
 #include "src/train/checkpoint.h"
 #include "src/train/loop.h"
 #include "src/train/run_folder.h"
@@ -20,6 +21,9 @@ HookPtr divergence(bool dynamic_loss_scale, Log& log);
 // Validates every so many epochs and at the end. A pause interrupts it, and the resume makes it up.
 HookPtr validation(Index every_epochs, StopVote& vote);
 HookPtr pause_after(Index steps);
+// Traces the first steps of all ranks. The trainer needs Timing::layers.
+HookPtr timeline(const mpi::Cluster& cluster, const Trainer& trainer,
+                 const std::filesystem::path& path, Index steps, Log& log);
 
 struct CheckpointPolicy {
   Index every_steps = 0;  // 0: only the best, and at the end
@@ -30,11 +34,14 @@ struct CheckpointPolicy {
 HookPtr checkpoints(const mpi::Cluster& cluster, RunFolder folder, RunIdentity identity,
                     const CheckpointPolicy& policy, StopVote& vote, Log& log);
 
-// For rank 0. Those that write drop what an earlier job logged beyond the resumed step.
+// For rank 0. Those that write drop what an earlier job logged beyond the resumed step. An
+// accountant must come before the hooks that are given it.
 
-HookPtr console(const RunFolder& folder, const TrainerOptions& options, Log& log);
+HookPtr console(const RunFolder& folder, const TrainerOptions& options,
+                const Accountant& accountant, Log& log);
 HookPtr metrics_log(const RunFolder& folder, const Loop& loop, Index every_steps);
 HookPtr tensorboard(const RunFolder& folder, Index first_step, Index every_steps);
-HookPtr summary(const RunFolder& folder, int ranks, DeviceFacts device);
+HookPtr summary(const RunFolder& folder, const mpi::Cluster& cluster, DeviceFacts device,
+                bool is_oversubscribed, const Accountant& accountant);
 
 }  // namespace lockstep::hooks

@@ -8,8 +8,13 @@ namespace {
 
 class Summary : public Hook {
  public:
-  Summary(const RunFolder& folder, int ranks, DeviceFacts device)
-      : path_(folder.summary()), ranks_(ranks), device_(std::move(device)) {}
+  Summary(const RunFolder& folder, const mpi::Cluster& cluster, DeviceFacts device,
+          bool is_oversubscribed, const Accountant& accountant)
+      : path_(folder.summary()),
+        cluster_(cluster),
+        device_(std::move(device)),
+        is_oversubscribed_(is_oversubscribed),
+        accountant_(accountant) {}
 
   void on_validation(const Validation& /*validation*/) override { retract(); }
   void on_step(const StepMetrics& /*metrics*/) override { retract(); }
@@ -20,9 +25,13 @@ class Summary : public Hook {
     const Trainer& trainer = loop.trainer();
     JsonObject summary;
     summary.set("status", loop.is_pausing() ? "paused" : "finished").set("steps", loop.step());
-    summary.set("ranks", ranks_).set("device", device_.kind).set("device_model", device_.model);
+    summary.set("ranks", cluster_.topology().ranks()).set("nodes", cluster_.topology().nodes());
+    summary.set("oversubscribed", is_oversubscribed_);
+    summary.set("device", device_.kind).set("device_model", device_.model);
     summary.set("threads", device_.threads).set("images_per_s", loop.images_per_s());
-    summary.set("weights_hash", hash_of(trainer.finish_snapshot(trainer.snapshot(false)).weights));
+    summary.set("route", name_of(trainer.plan().route));
+    if (const auto& account = accountant_.account()) summary.set("step_time", account->json());
+    summary.set("weights_hash", hash_of(trainer.finish_snapshot(trainer.snapshot()).weights));
     const auto add = [&](const std::string& key, const std::optional<Validation>& validation) {
       if (validation) summary.set(key, json_of(validation->score).set("step", validation->step));
     };
@@ -38,15 +47,19 @@ class Summary : public Hook {
   }
 
   std::filesystem::path path_;
-  int ranks_;
+  const mpi::Cluster& cluster_;
   DeviceFacts device_;
+  bool is_oversubscribed_;
+  const Accountant& accountant_;
   bool is_retracted_ = false;
 };
 
 }  // namespace
 
-HookPtr summary(const RunFolder& folder, int ranks, DeviceFacts device) {
-  return std::make_unique<Summary>(folder, ranks, std::move(device));
+HookPtr summary(const RunFolder& folder, const mpi::Cluster& cluster, DeviceFacts device,
+                bool is_oversubscribed, const Accountant& accountant) {
+  return std::make_unique<Summary>(folder, cluster, std::move(device), is_oversubscribed,
+                                   accountant);
 }
 
 }  // namespace lockstep::hooks

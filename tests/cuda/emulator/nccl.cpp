@@ -12,6 +12,7 @@
 #include <thread>
 #include <vector>
 
+#include "kernels/base/half.h"
 #include "tests/cuda/emulator/memory.h"
 #include "tests/cuda/emulator/numbers.h"
 #include "tests/cuda/emulator/report.h"
@@ -32,8 +33,8 @@ namespace {
 
 struct Transfer {
   bool sends;
-  float* data;
-  Index count;
+  void* data;
+  Index bytes;
   int peer;
   ncclComm_t comm;
   cudaStream_t stream;
@@ -42,6 +43,12 @@ struct Transfer {
 bool in_group = false;
 std::vector<Transfer> grouped;
 Epoch latest_collective;
+
+DType dtype_of(ncclDataType_t type) {
+  if (type == ncclFloat) return DType::f32;
+  if (type != ncclHalf && type != ncclBfloat16) violation("a collective of an unknown type");
+  return type == ncclHalf ? DType::f16 : DType::bf16;
+}
 
 ncclComm_t wrap(MPI_Comm mpi) {
   auto* comm = new ncclComm{mpi};
@@ -107,6 +114,7 @@ struct Call {
   Index source_count;
   void* target;
   Index target_count;
+  ncclDataType_t type;
   ncclComm_t comm;
   int root = -1;
   bool sums = true, sends = true, receives = true;
@@ -115,10 +123,12 @@ struct Call {
 
 // Buffers may overlap only where the smaller one is this rank's part of the larger.
 void check_in_place(const Call& call) {
-  const auto* source = static_cast<const float*>(call.source);
-  const auto* target = static_cast<const float*>(call.target);
-  if (source + call.source_count <= target || target + call.target_count <= source) return;
-  const Index part = std::min(call.source_count, call.target_count) * call.comm->rank;
+  const auto* source = static_cast<const std::byte*>(call.source);
+  const auto* target = static_cast<const std::byte*>(call.target);
+  const Index size = size_of(dtype_of(call.type));
+  if (source + call.source_count * size <= target || target + call.target_count * size <= source)
+    return;
+  const Index part = std::min(call.source_count, call.target_count) * call.comm->rank * size;
   const Index expected = call.source_count == call.target_count  ? 0
                          : call.source_count > call.target_count ? part
                                                                  : -part;
@@ -128,19 +138,23 @@ void check_in_place(const Call& call) {
 void run(const Call& call, bool captured) {
   require_one_at_a_time();
   if (std::string_view(call.name) == "an all-reduce") suffer_fault(call.comm);
-  require_agreement(call.comm, fmt::format("{} of {} with root {}{}", call.name, call.target_count,
-                                           call.root, captured ? " in a graph" : ""));
-  const Numbers source{DType::f32, call.source, call.source_count};
+  const DType dtype = dtype_of(call.type);
+  require_agreement(call.comm,
+                    fmt::format("{} of {} {} with root {}{}", call.name, call.target_count,
+                                name_of(dtype), call.root, captured ? " in a graph" : ""));
+  const Numbers source{dtype, call.source, call.source_count};
   const std::vector<float> all =
       gather(call.comm, call.sends ? source.read() : std::vector<float>(source.count));
   if (!call.receives) return;
   const auto first = all.begin() + call.part * call.target_count;
   std::vector<float> result(first, first + call.target_count);
   for (int rank = 1; call.sums && rank < call.comm->size; ++rank) {
-    for (Index i = 0; i < call.target_count; ++i) result[i] += first[rank * source.count + i];
+    for (Index i = 0; i < call.target_count; ++i) {
+      result[i] += first[rank * source.count + i];
+      if (dtype != DType::f32) result[i] = widen(dtype, narrow(dtype, result[i]));  // as in a ring
+    }
   }
-  touch(call.target, result.size() * sizeof(float), Access::write);
-  std::ranges::copy(result, static_cast<float*>(call.target));
+  Numbers{dtype, call.target, call.target_count}.blend(result, 1, 0);
 }
 
 ncclResult_t submit(const Call& call, bool supported, cudaStream_t stream) {
@@ -155,26 +169,26 @@ ncclResult_t submit(const Call& call, bool supported, cudaStream_t stream) {
 void run_transfers(const std::vector<Transfer>& transfers) {
   require_one_at_a_time();
   std::vector<MPI_Request> requests;
-  for (const auto& [sends, data, count, peer, comm, stream] : transfers) {
-    touch(data, count * sizeof(float), sends ? Access::read : Access::write);
+  for (const auto& [sends, data, bytes, peer, comm, stream] : transfers) {
+    touch(data, bytes, sends ? Access::read : Access::write);
     MPI_Request* request = &requests.emplace_back();
-    if (sends) MPI_Issend(data, count, MPI_FLOAT, peer, 0, comm->mpi, request);
-    if (!sends) MPI_Irecv(data, count, MPI_FLOAT, peer, 0, comm->mpi, request);
+    if (sends) MPI_Issend(data, bytes, MPI_BYTE, peer, 0, comm->mpi, request);
+    if (!sends) MPI_Irecv(data, bytes, MPI_BYTE, peer, 0, comm->mpi, request);
   }
   std::vector<MPI_Status> statuses(requests.size());
   complete(requests, statuses.data());
   for (std::size_t i = 0; i < transfers.size(); ++i) {
     int count = 0;
-    MPI_Get_count(&statuses[i], MPI_FLOAT, &count);
-    if (!transfers[i].sends && count != transfers[i].count)
+    MPI_Get_count(&statuses[i], MPI_BYTE, &count);
+    if (!transfers[i].sends && count != transfers[i].bytes)
       violation("mismatched send and receive");
   }
 }
 
-ncclResult_t add_to_group(const Transfer& transfer, ncclDataType_t type) {
+ncclResult_t add_to_group(const Transfer& transfer) {
   if (!in_group) violation("a send or receive outside a group blocks its stream, and may deadlock");
   grouped.push_back(transfer);
-  return type == ncclFloat ? ncclSuccess : ncclInvalidArgument;
+  return ncclSuccess;
 }
 
 }  // namespace
@@ -227,56 +241,55 @@ ncclResult_t ncclAllReduce(const void* sendbuff, void* recvbuff, size_t count,
                            ncclDataType_t datatype, ncclRedOp_t op, ncclComm_t comm,
                            cudaStream_t stream) {
   const auto n = static_cast<Index>(count);
-  return submit({"an all-reduce", sendbuff, n, recvbuff, n, comm},
-                datatype == ncclFloat && op == ncclSum, stream);
+  return submit({"an all-reduce", sendbuff, n, recvbuff, n, datatype, comm}, op == ncclSum, stream);
 }
 
 ncclResult_t ncclReduceScatter(const void* sendbuff, void* recvbuff, size_t recvcount,
                                ncclDataType_t datatype, ncclRedOp_t op, ncclComm_t comm,
                                cudaStream_t stream) {
   const auto n = static_cast<Index>(recvcount);
-  Call call{"a reduce-scatter", sendbuff, n * comm->size, recvbuff, n, comm};
+  Call call{"a reduce-scatter", sendbuff, n * comm->size, recvbuff, n, datatype, comm};
   call.part = comm->rank;
-  return submit(call, datatype == ncclFloat && op == ncclSum, stream);
+  return submit(call, op == ncclSum, stream);
 }
 
 ncclResult_t ncclAllGather(const void* sendbuff, void* recvbuff, size_t sendcount,
                            ncclDataType_t datatype, ncclComm_t comm, cudaStream_t stream) {
   const auto n = static_cast<Index>(sendcount);
-  Call call{"an all-gather", sendbuff, n, recvbuff, n * comm->size, comm};
+  Call call{"an all-gather", sendbuff, n, recvbuff, n * comm->size, datatype, comm};
   call.sums = false;
-  return submit(call, datatype == ncclFloat, stream);
+  return submit(call, true, stream);
 }
 
 ncclResult_t ncclReduce(const void* sendbuff, void* recvbuff, size_t count, ncclDataType_t datatype,
                         ncclRedOp_t op, int root, ncclComm_t comm, cudaStream_t stream) {
   const auto n = static_cast<Index>(count);
-  Call call{"a reduce", sendbuff, n, recvbuff, n, comm, root};
+  Call call{"a reduce", sendbuff, n, recvbuff, n, datatype, comm, root};
   call.receives = comm->rank == root;
-  return submit(call, datatype == ncclFloat && op == ncclSum, stream);
+  return submit(call, op == ncclSum, stream);
 }
 
 ncclResult_t ncclBroadcast(const void* sendbuff, void* recvbuff, size_t count,
                            ncclDataType_t datatype, int root, ncclComm_t comm,
                            cudaStream_t stream) {
   const auto n = static_cast<Index>(count);
-  Call call{"a broadcast", sendbuff, n, recvbuff, n, comm, root};
+  Call call{"a broadcast", sendbuff, n, recvbuff, n, datatype, comm, root};
   call.sums = false;
   call.sends = comm->rank == root;
   call.part = root;
-  return submit(call, datatype == ncclFloat, stream);
+  return submit(call, true, stream);
 }
 
 ncclResult_t ncclSend(const void* sendbuff, size_t count, ncclDataType_t datatype, int peer,
                       ncclComm_t comm, cudaStream_t stream) {
-  auto* data = static_cast<float*>(const_cast<void*>(sendbuff));
-  return add_to_group({true, data, static_cast<Index>(count), peer, comm, stream}, datatype);
+  const Index bytes = static_cast<Index>(count) * size_of(dtype_of(datatype));
+  return add_to_group({true, const_cast<void*>(sendbuff), bytes, peer, comm, stream});
 }
 
 ncclResult_t ncclRecv(void* recvbuff, size_t count, ncclDataType_t datatype, int peer,
                       ncclComm_t comm, cudaStream_t stream) {
-  auto* data = static_cast<float*>(recvbuff);
-  return add_to_group({false, data, static_cast<Index>(count), peer, comm, stream}, datatype);
+  const Index bytes = static_cast<Index>(count) * size_of(dtype_of(datatype));
+  return add_to_group({false, recvbuff, bytes, peer, comm, stream});
 }
 
 ncclResult_t ncclGroupStart() {

@@ -1,3 +1,5 @@
+#include <fmt/core.h>
+
 #include <algorithm>
 
 #include "tests/kernels/cases/cases.h"
@@ -6,18 +8,19 @@
 namespace lockstep::test {
 namespace {
 
-void add_scope(Cases& cases, const Topology& topology, Scope scope, Index part) {
+void add_scope(Cases& cases, const Topology& topology, Scope scope, Index part, DType dtype) {
   const std::vector<int> members = ranks_in(scope, topology);
   const int ranks = static_cast<int>(members.size());
   const auto own = static_cast<int>(std::ranges::find(members, topology.rank) - members.begin());
-  const auto blank = [](Index size) { return TensorMaker::blank(DType::f32, {size}); };
-  const auto source = [rank = topology.rank](const Tensor& tensor) {
-    return filled(tensor, [&](Index i) { return source_value(rank, i); });
+  const auto blank = [=](Index size) { return TensorMaker::blank(dtype, {size}); };
+  const auto source = [dtype, rank = topology.rank](const Tensor& tensor) {
+    return filled(tensor, [&](Index i) { return source_value(rank, i, dtype); });
   };
   const auto add = [&](Exchange exchange, const std::string& form, const std::vector<int>& senders,
                        const Tensor& from, const Tensor& to) {
     cases.push_back(
-        {name_of(exchange, scope) + form + " " + std::to_string(part), [=](TensorMaker&) -> Op {
+        {fmt::format("{}{} {} {}", name_of(exchange, scope), form, part, name_of(dtype)),
+         [=](TensorMaker&) -> Op {
            return Collective{exchange, scope, senders, from, to};
          }});
   };
@@ -27,6 +30,8 @@ void add_scope(Cases& cases, const Topology& topology, Scope scope, Index part) 
     add(exchange, "", {}, values, values);
   }
   add(Exchange::reduce_scatter, "", {}, source(blank(ranks * part)), blank(part));
+  const Tensor summed = source(blank(ranks * part));
+  add(Exchange::reduce_scatter, " in place", {}, summed, summed.slice(own * part, part));
   add(Exchange::all_gather, "", {}, source(blank(part)), blank(ranks * part));
   const Tensor whole = blank(ranks * part);
   add(Exchange::all_gather, " in place", {}, source(whole.slice(own * part, part)), whole);
@@ -35,7 +40,7 @@ void add_scope(Cases& cases, const Topology& topology, Scope scope, Index part) 
     for (int rank = first_sender; rank < ranks; ++rank) senders.push_back(rank);
     add(Exchange::all_to_all, " from " + std::to_string(first_sender), senders,
         own >= first_sender ? source(blank(ranks * part)) : Tensor(),
-        TensorMaker::blank(DType::f32, {std::ssize(senders), part}));
+        TensorMaker::blank(dtype, {std::ssize(senders), part}));
   }
 }
 
@@ -44,7 +49,9 @@ void add_scope(Cases& cases, const Topology& topology, Scope scope, Index part) 
 std::vector<OpCase> collective_cases(const Topology& topology) {
   Cases cases;
   for (const Scope scope : {Scope::world, Scope::node, Scope::cross}) {
-    for (const Index part : {3, 1032}) add_scope(cases, topology, scope, part);
+    for (const DType dtype : kPrecisions) {
+      for (const Index part : {3, 1032}) add_scope(cases, topology, scope, part, dtype);
+    }
   }
   return cases;
 }

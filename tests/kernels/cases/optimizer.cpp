@@ -7,12 +7,17 @@
 namespace lockstep::test {
 namespace {
 
-// Four parameters with gaps between them; the third fills one chunk and starts another.
+// Four parameters with gaps between them; the third fills one chunk and starts another. Their
+// slots lie elsewhere, and the last chunk is empty, as in a shard.
 constexpr Index kArenaSize = 8600;
 
 Tensor chunk_table() {
-  return TensorMaker::records<Chunk>(
-      {{0, 1, 0}, {8, 77, 1}, {128, Chunk::kMaxCount, 2}, {8320, 13, 2}, {8336, 256, 3}});
+  return TensorMaker::records<Chunk>({{0, 1, 0, 256},
+                                      {8, 77, 1, 264},
+                                      {128, Chunk::kMaxCount, 2, 344},
+                                      {8320, 13, 2, 8536},
+                                      {8336, 256, 3, 0},
+                                      {8592, 0, 3, 0}});
 }
 
 Tensor parameter_table() {
@@ -66,12 +71,12 @@ void add_decision(Cases& cases, const std::string& name, const UpdateState& stat
 void add_optimizer_cases(Cases& cases) {
   cases.push_back(
       {"chunk-squares", [](TensorMaker& make) -> Op {
-         return ChunkSquares{chunk_table(), make.normal({kArenaSize}), make.blank_vector({5})};
+         return ChunkSquares{chunk_table(), make.normal({kArenaSize}), make.blank_vector({6})};
        }});
   cases.push_back({"chunk-squares not finite", [](TensorMaker& make) -> Op {
                      const Tensor values = with_values(
                          with_values(make.normal({kArenaSize}), {INFINITY, NAN}), {NAN}, 8332);
-                     return ChunkSquares{chunk_table(), values, make.blank_vector({5})};
+                     return ChunkSquares{chunk_table(), values, make.blank_vector({6})};
                    }});
 
   add_decision(cases, "first", {}, 0, 1);

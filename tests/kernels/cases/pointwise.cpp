@@ -138,6 +138,9 @@ void add_pointwise_cases(Cases& cases) {
                        return Zero{make.blank_vector({77}, dtype)};
                      }});
   }
+  cases.push_back({"timestamp", [](TensorMaker& make) -> Op {
+                     return Timestamp{make.blank_vector({1}, DType::u64)};
+                   }});
   add_tree_sum(cases, "of one row", 9, {{0, 0}});
   add_tree_sum(cases, "balanced", 520, {{0, 0}, {1, 1}, {2, 0}, {3, 2}});
   add_tree_sum(cases, "ragged and shuffled", 301, {{4, 0}, {0, 0}, {2, 1}, {1, 0}, {3, 3}});

@@ -16,17 +16,20 @@ std::vector<int> ranks_in(Scope scope, const Topology& topology) {
   return ranks;
 }
 
-double source_value(int world_rank, Index index) {
-  return static_cast<double>((index * 7 + 3) * (world_rank + 2) % 1009 - 500);
+double source_value(int world_rank, Index index, DType dtype) {
+  const Index modulus = dtype == DType::f32 ? 1009 : 61;  // bf16 is exact up to 256
+  const Index middle = modulus / 2;
+  return static_cast<double>((index * 7 + 3) * (world_rank + 2) % modulus - middle);
 }
 
 void reference(const Collective& op, const Topology& topology, Expectations& expect) {
   const std::vector<int> ranks = ranks_in(op.scope, topology);
   const Index own = std::ranges::find(ranks, topology.rank) - ranks.begin();
   const Index size = op.target.elements();
+  const DType dtype = op.target.dtype();
   const auto sum_at = [&](Index index) {
     double sum = 0;
-    for (const int rank : ranks) sum += source_value(rank, index);
+    for (const int rank : ranks) sum += source_value(rank, index, dtype);
     return sum;
   };
   const auto value_at = [&](Index i) {
@@ -35,11 +38,11 @@ void reference(const Collective& op, const Topology& topology, Expectations& exp
       case Exchange::reduce_scatter:
         return sum_at(own * size + i);
       case Exchange::all_gather:
-        return source_value(ranks[i / part], i % part);
+        return source_value(ranks[i / part], i % part, dtype);
       case Exchange::all_to_all:
-        return source_value(ranks[op.senders[i / part]], own * part + i % part);
+        return source_value(ranks[op.senders[i / part]], own * part + i % part, dtype);
       case Exchange::broadcast:
-        return source_value(ranks[0], i);
+        return source_value(ranks[0], i, dtype);
       default:
         return sum_at(i);
     }
@@ -52,7 +55,10 @@ void reference(const Collective& op, const Topology& topology, Expectations& exp
     }
   }
   if (op.exchange != Exchange::reduce_scatter) return;
-  for (Index i = 0; i < op.source.elements(); ++i) expect.undefined(op.source, i);
+  const bool in_place = op.source.block() == op.target.block();
+  for (Index i = 0; i < op.source.elements(); ++i) {
+    if (!in_place || i / size != own) expect.undefined(op.source, i);
+  }
 }
 
 }  // namespace lockstep::test

@@ -118,17 +118,19 @@ void reference(const Update& op, Expectations& expect) {
     const double rate = *op.learning_rate.data<float>() *
                         (op.trust ? op.trust.data<float>()[chunk.parameter] : 1.0);
     for (Index i = chunk.offset; i < chunk.offset + chunk.count; ++i) {
-      const Element old{op.weights.data<float>()[i], op.first_slot.data<float>()[i],
-                        op.second_slot ? op.second_slot.data<float>()[i] : 0};
+      const Index slot = i - chunk.offset + chunk.slot_offset;
+      const Element old{op.weights.data<float>()[i], op.first_slot.data<float>()[slot],
+                        op.second_slot ? op.second_slot.data<float>()[slot] : 0};
       const double gradient = double{op.gradients.data<float>()[i]} * state.gradient_factor;
       const Element next = updated(old, gradient, rate, decay, op.rule, state.updates);
       const double magnitude = 1 + std::abs(old.weight) + std::abs(next.weight);
       expect.near("weights", op.weights, i, next.weight, magnitude);
       if (op.narrow_weights)
         expect.near("narrow weights", op.narrow_weights, i, next.weight, magnitude);
-      expect.near("first slot", op.first_slot, i, next.first,
+      expect.near("first slot", op.first_slot, slot, next.first,
                   1 + std::abs(old.first) + std::abs(next.first));
-      if (op.second_slot) expect.near("second slot", op.second_slot, i, next.second, next.second);
+      if (op.second_slot)
+        expect.near("second slot", op.second_slot, slot, next.second, next.second);
     }
   }
 }

@@ -127,6 +127,9 @@ void reference(const Zero& op, Expectations& expect) {
   for (Index i = 0; i < bytes.elements(); ++i) expect.exactly("byte", bytes, i, 0);
 }
 
+// Only that it writes nowhere else; `clock_faults` checks what it writes.
+void reference(const Timestamp& op, Expectations& expect) { expect.undefined(op.time, 0); }
+
 // In f32, because the order of the roundings is the op's whole point.
 void reference(const TreeSum& op, Expectations& expect) {
   const Index size = op.sum.elements();

@@ -37,6 +37,7 @@ void reference(const ChunkSquares& op, Expectations& expect);
 void reference(const DecideUpdate& op, Expectations& expect);
 void reference(const TrustRatios& op, Expectations& expect);
 void reference(const Update& op, Expectations& expect);
+void reference(const Timestamp& op, Expectations& expect);
 void reference(const Collective& op, const Topology& topology, Expectations& expect);
 
 // `dy`, with zeros where the mask, if there is one, is clear.
@@ -45,6 +46,6 @@ std::vector<double> masked_values(const Tensor& dy, const Tensor& mask);
 // The world ranks of this rank's scope, in order.
 std::vector<int> ranks_in(Scope scope, const Topology& topology);
 // What a collective's source holds on a rank: whole numbers, so that sums are exact in any order.
-double source_value(int world_rank, Index index);
+double source_value(int world_rank, Index index, DType dtype);
 
 }  // namespace lockstep::test

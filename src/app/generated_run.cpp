@@ -1,0 +1,25 @@
+#include "src/app/generated_run.h"
+
+#include "kernels/base/error.h"
+#include "src/app/model_choice.h"
+#include "src/app/settings.h"
+
+namespace lockstep {
+
+GeneratedRun::GeneratedRun(Job& job) {
+  Options& options = job.options;
+  if (options.is_typed("data"))
+    reject("bench {} runs on generated data, and takes no --data", options.arguments[0]);
+  assume_dependent_defaults(options);
+  data =
+      generated_data_for(card_for_training(job, nullptr, nullptr).network, options.integer("batch"))
+          .train;
+  const ModelCard card = card_for_training(job, &data->info(), nullptr);
+  graph = build_network(card.network);
+  settings = trainer_options(options, data->info(), card.normalization);
+  back_end = job.open_back_end();
+  settings.workers =
+      static_cast<int>(options.integer("workers", back_end.device->facts().asynchronous ? 4 : 1));
+}
+
+}  // namespace lockstep

@@ -1,0 +1,157 @@
+#include "src/app/tuning.h"
+
+#include <cmath>
+#include <map>
+
+#include "io/files/hash.h"
+#include "io/text.h"
+#include "src/tune/measure.h"
+
+namespace lockstep {
+namespace {
+
+// Noise should not decide between routes that are level.
+constexpr double kFlatMustReach = 0.95;
+constexpr Index kQuickProbeBytes = Index{4} << 20;
+constexpr Index kThoroughProbeBytes = Index{16} << 20;
+
+double mebibytes(Index bytes) { return static_cast<double>(bytes) / (1 << 20); }
+
+std::string conditions_of(const Job& job, const Device& device) {
+  std::string text = device.facts().kind + device.facts().transport;
+  for (const int node : job.cluster.topology().node_of_rank) text += fmt::format(" {}", node);
+  for (const char* name : {"allreduce", "autotune", "bucket-mb", "bucket-splits", "cross-bucket-mb",
+                           "overlap", "compress", "shard-optimizer", "micro-batch"}) {
+    text += fmt::format(";{}{}", job.options.is_set(name) ? "=" : "", job.options.text(name));
+  }
+  return fmt::format("{:016x}", io::hash_of(text, 0));
+}
+
+// The routes that the options leave open, the usual one first.
+std::vector<AllReduce> open_routes(const Topology& topology, const StepOptions& step) {
+  if (step.batch.reproducible) return {AllReduce::flat};  // which has the fixed tree's traffic
+  if (step.allreduce != AllReduce::automatic) return {step.allreduce};
+  if (choose_route(topology, step.allreduce, false, step.shard_optimizer) == Route::flat)
+    return {AllReduce::flat};
+  return {AllReduce::hierarchical, AllReduce::flat};
+}
+
+SumChoice measure(Job& job, Device& device, const Graph& graph, const io::SplitPtr& data,
+                  const TrainerOptions& settings) {
+  const Options& options = job.options;
+  const StepOptions& step = settings.step;
+  const bool autotune = options.is_on("autotune");
+  const StepProfile profile =
+      autotune ? profile_step(device, job.cluster, graph, data, settings) : StepProfile();
+  const Index probe_bytes = std::min(graph.parameter_count() * size_of(DType::f32),
+                                     autotune ? kThoroughProbeBytes : kQuickProbeBytes);
+  SumChoice choice;
+  double to_beat = HUGE_VAL;
+  for (const AllReduce wish : open_routes(job.cluster.topology(), step)) {
+    const Route route = choose_route(job.cluster.topology(), wish, false, step.shard_optimizer);
+    const RouteCosts costs =
+        measure_route(device, job.cluster, route, step.wire, probe_bytes).costs();
+    const BucketSizes sizes =
+        best_sizes(graph, profile, costs, step.buckets, step.overlap,
+                   autotune && !options.is_set("bucket-mb") && !options.is_set("bucket-splits"),
+                   autotune && !options.is_set("cross-bucket-mb"));
+    const double seconds = predict_step(graph, profile, costs, sizes, step.overlap);
+    job.log.info("measured {}: {} would take {:.2f} ms", name_of(route),
+                 autotune ? "a step" : "a step's sums", 1e3 * seconds);
+    if (seconds >= to_beat) continue;
+    to_beat = seconds * kFlatMustReach;
+    choice = {
+        .allreduce = wish, .bucket_bytes = sizes.bytes, .cross_bucket_bytes = sizes.cross_bytes};
+  }
+  return choice;
+}
+
+std::string as_options(const StepOptions& step, bool with_sizes) {
+  const bool is_flat = step.allreduce == AllReduce::flat;
+  std::string text = is_flat ? " --allreduce flat" : " --allreduce hierarchical";
+  if (step.batch.reproducible) text.clear();
+  if (with_sizes && step.buckets.splits.empty())
+    text += fmt::format(" --bucket-mb {}", mebibytes(step.buckets.bytes));
+  if (with_sizes && !is_flat)
+    text += fmt::format(" --cross-bucket-mb {}", mebibytes(step.buckets.cross_bytes));
+  return text;
+}
+
+// "node1: 0-2; node2: 3,5"
+std::string describe_nodes(const mpi::Cluster& cluster) {
+  constexpr int kMostNodes = 4;
+  const Topology& topology = cluster.topology();
+  std::map<int, std::vector<Range>> runs;
+  for (int rank = 0; rank < topology.ranks(); ++rank) {
+    if (topology.node_of_rank[rank] >= kMostNodes) continue;
+    std::vector<Range>& own = runs[topology.node_of_rank[rank]];
+    if (own.empty() || own.back().end() != rank) own.push_back({rank, 0});
+    ++own.back().count;
+  }
+  std::string text;
+  for (const auto& [node, own] : runs) {
+    text += fmt::format("{}{}: ", node == 0 ? "" : "; ",
+                        cluster.host_of(static_cast<int>(own[0].first)));
+    for (const Range& run : own) {
+      text += fmt::format("{}{}", run == own[0] ? "" : ",", run.first);
+      if (run.count > 1) text += fmt::format("-{}", run.end() - 1);
+    }
+  }
+  if (topology.nodes() > kMostNodes)
+    text += fmt::format("; {} more", topology.nodes() - kMostNodes);
+  return text;
+}
+
+}  // namespace
+
+SumChoice choose_sums(Job& job, Device& device, const Graph& graph, const io::SplitPtr& data,
+                      TrainerOptions& settings, const SumChoice& earlier) {
+  StepOptions& step = settings.step;
+  const bool autotune = job.options.is_on("autotune");
+  if (job.world().size() == 1 ||
+      (!autotune && open_routes(job.cluster.topology(), step).size() == 1))
+    return {};
+  const std::string conditions = conditions_of(job, device);
+  const bool is_known = earlier.conditions == conditions;
+  SumChoice choice = is_known ? earlier : measure(job, device, graph, data, settings);
+  choice.conditions = conditions;
+  step.allreduce = choice.allreduce;
+  step.buckets.bytes = choice.bucket_bytes;
+  step.buckets.cross_bytes = choice.cross_bucket_bytes;
+  job.log.info("chosen  {}  ({})", as_options(step, autotune),
+               is_known ? "as before the pause" : "give this to skip the measuring");
+  return choice;
+}
+
+void announce_sums(Job& job, const Trainer& trainer) {
+  const TrainingStep& plan = trainer.plan();
+  if (plan.route == Route::none) return;
+  Log& log = job.log;
+  const StepOptions& options = trainer.options().step;
+  log.info("ranks    {}", describe_nodes(job.cluster));
+
+  const std::vector<Bucket>& buckets = plan.model.layout.buckets;
+  const auto size = [](const Bucket& bucket) {
+    return bytes_text(bucket.elements.count * size_of(DType::f32));
+  };
+  std::vector<std::string> sizes(buckets.size());
+  std::ranges::transform(buckets, sizes.begin(), size);
+  std::string more;
+  const Index crossings =
+      std::ranges::count_if(plan.program.instructions(), [](const Instruction& step) {
+        const auto* collective = std::get_if<Collective>(&step.op);
+        return collective != nullptr && collective->scope == Scope::cross;
+      });
+  if (crossings > 0) more += fmt::format("; {} across nodes", counted(crossings, "message"));
+  if (options.wire != DType::f32) more += "; sent as " + job.options.text("compress");
+  if (options.shard_optimizer)
+    more += fmt::format("; each rank updates 1/{}", plan.optimizer.shard.parts());
+  log.info("sums     {}, in {} ({}){}", name_of(plan.route), counted(std::ssize(buckets), "bucket"),
+           io::listed(sizes, 8), more);
+  for (const Bucket& bucket : buckets) {
+    log.debug("         {} in {}, ready after {}", size(bucket), counted(bucket.tensors, "tensor"),
+              plan.model.graph->nodes[bucket.last_node].name);
+  }
+}
+
+}  // namespace lockstep

@@ -1,0 +1,85 @@
+#include "src/train/accountant.h"
+
+#include <fmt/core.h>
+
+#include <array>
+#include <cmath>
+
+namespace lockstep {
+namespace {
+
+constexpr std::size_t kStepsToSettle = 100;
+constexpr int kRankBits = 20;
+
+Index nanoseconds(double seconds) { return std::llround(1e9 * seconds); }
+double seconds(Index nanoseconds) { return 1e-9 * static_cast<double>(nanoseconds); }
+
+}  // namespace
+
+std::string StepAccount::text() const {
+  return fmt::format(
+      "{:.2f} ms: compute {:.2f}, communication {:.2f} (and {:.2f} hidden), waiting for data "
+      "{:.2f}, for the slowest rank {:.2f} (rank {} on {}), other {:.2f}",
+      1e3 * total, 1e3 * compute, 1e3 * exposed, 1e3 * hidden, 1e3 * data, 1e3 * slowest,
+      slowest_rank, slowest_host, 1e3 * other);
+}
+
+JsonObject StepAccount::json() const {
+  JsonObject object;
+  object.set("total_ms", 1e3 * total).set("compute_ms", 1e3 * compute);
+  object.set("exposed_ms", 1e3 * exposed).set("hidden_ms", 1e3 * hidden);
+  object.set("data_ms", 1e3 * data).set("slowest_ms", 1e3 * slowest).set("other_ms", 1e3 * other);
+  object.set("slowest_rank", slowest_rank).set("slowest_host", slowest_host);
+  return object;
+}
+
+void Accountant::on_step(const StepMetrics& metrics) {
+  if (metrics.is_first_warm_step) sums_ = {};
+  ++sums_.steps;
+  sums_.total += metrics.seconds;
+  sums_.work += metrics.lanes.work;
+  sums_.wait += metrics.lanes.wait;
+  sums_.data += metrics.data_wait.seconds;
+  sums_.unsettled.push_back(nanoseconds(metrics.lanes.wait));
+  sums_.unsettled.push_back(nanoseconds(metrics.lanes.network));
+  if (sums_.unsettled.size() == 2 * kStepsToSettle) settle();
+}
+
+void Accountant::settle() {
+  std::vector<Index>& least = sums_.unsettled;
+  cluster_.world().min(least);
+  for (std::size_t i = 0; i < least.size(); i += 2) {
+    sums_.exposed += seconds(least[i]);
+    sums_.hidden += seconds(std::max<Index>(least[i + 1] - least[i], 0));
+  }
+  least.clear();
+}
+
+void Accountant::close() {
+  if (sums_.steps == 0) return;
+  settle();
+  const mpi::Group& world = cluster_.world();
+  const auto steps = static_cast<double>(sums_.steps);
+  // A GPU with steps in its queue loses nothing while the host waits for data.
+  const double idle = std::max(sums_.total - sums_.work - sums_.wait, 0.0);
+  const double data = std::min(sums_.data, idle);
+  std::array means{nanoseconds(sums_.work / steps), nanoseconds(sums_.wait / steps),
+                   nanoseconds(data / steps), nanoseconds((idle - data) / steps)};
+  Index least_wait = (means[1] << kRankBits) | world.rank();
+  world.min({&least_wait, 1});
+  world.sum(means);
+
+  const auto mean = [&](int i) { return seconds(means[i]) / world.size(); };
+  const auto slowest_rank = static_cast<int>(least_wait & ((1 << kRankBits) - 1));
+  account_ = {.total = mean(0) + mean(1) + mean(2) + mean(3),
+              .compute = mean(0),
+              .exposed = sums_.exposed / steps,
+              .hidden = sums_.hidden / steps,
+              .data = mean(2),
+              .slowest = std::max(mean(1) - sums_.exposed / steps, 0.0),
+              .other = mean(3),
+              .slowest_rank = slowest_rank,
+              .slowest_host = cluster_.host_of(slowest_rank)};
+}
+
+}  // namespace lockstep

@@ -1,0 +1,16 @@
+# These make their own nodes out of network namespaces, and say that they skip without root.
+foreach(name link_bytes many_nodes pbs two_nodes)
+  add_test(NAME cluster.${name} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/${name}.sh $<TARGET_FILE:trainer>)
+  set_tests_properties(cluster.${name} PROPERTIES SKIP_RETURN_CODE 77)
+endforeach()
+foreach(launcher srun mpirun)
+  add_test(NAME cluster.slurm_${launcher}
+    COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/slurm.sh $<TARGET_FILE:trainer> ${launcher})
+  set_tests_properties(cluster.slurm_${launcher} PROPERTIES SKIP_RETURN_CODE 77)
+endforeach()
+set_tests_properties(cluster.many_nodes PROPERTIES RUN_SERIAL ON)
+
+add_test(NAME cluster.scaling_study
+  COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/with_matplotlib.sh ${CMAKE_CURRENT_SOURCE_DIR}/scaling_test.py)
+set_tests_properties(cluster.scaling_study PROPERTIES
+  SKIP_RETURN_CODE 77 ENVIRONMENT TRAINER=$<TARGET_FILE:trainer>)
