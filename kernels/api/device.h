@@ -37,6 +37,8 @@ struct DeviceFacts {
   Index free_bytes = 0;  // what this rank may still allocate
   // Convolutions want their input's bytes per pixel in multiples of this.
   Index pixel_alignment = 1;
+  // The cache that each thread has to itself; 0 where cutting a batch to fit would gain nothing.
+  Index cache_bytes = 0;
   bool asynchronous = true;  // the compute lane runs behind the host, and not on its cores
   bool shared = false;       // other ranks use the same GPU
 };

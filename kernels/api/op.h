@@ -8,6 +8,7 @@
 #include "kernels/api/ops/clock.h"
 #include "kernels/api/ops/collective.h"
 #include "kernels/api/ops/ends.h"
+#include "kernels/api/ops/fused.h"
 #include "kernels/api/ops/linear.h"
 #include "kernels/api/ops/optimizer.h"
 #include "kernels/api/ops/pointwise.h"
@@ -22,7 +23,7 @@ using Op =
                  Affine, AffineBackward, ShiftChannels, Dropout, Add, Convert, Zero, TreeSum,
                  Moments, BatchNormCoefficients, ChannelSums, BatchNormGradients,
                  FrozenCoefficients, TrackStatistics, PrepareImages, CrossEntropy, ChunkSquares,
-                 DecideUpdate, TrustRatios, Update, Timestamp, Collective>;
+                 DecideUpdate, TrustRatios, Update, Timestamp, FusedConv, FusedDense, Collective>;
 
 struct Operand {
   Tensor tensor;

@@ -65,6 +65,7 @@ class CpuDevice final : public Device {
             .transport = "mpi",
             .threads = threads_,
             .free_bytes = available_memory_bytes() / ranks_on_machine_,
+            .cache_bytes = second_level_cache_bytes(),
             .asynchronous = false};
   }
 

@@ -2,6 +2,7 @@
 
 #include <sched.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cstdlib>
@@ -60,6 +61,12 @@ Index available_memory_bytes() {
   const std::string kilobytes = read_field("/proc/meminfo", "MemAvailable");
   if (kilobytes.empty()) fail("/proc/meminfo does not say how much memory is available");
   return std::stoll(kilobytes) * 1024;
+}
+
+Index second_level_cache_bytes() {
+  constexpr Index kUsual = Index{1} << 20;  // Arm's glibc does not tell
+  const Index bytes = sysconf(_SC_LEVEL2_CACHE_SIZE);
+  return bytes > 0 ? bytes : kUsual;
 }
 
 std::shared_ptr<std::byte> allocate_host_memory(Index bytes) {

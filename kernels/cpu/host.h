@@ -14,6 +14,7 @@ int share_of_cores(const mpi::Group& machine);
 
 std::string processor_model();
 Index available_memory_bytes();
+Index second_level_cache_bytes();  // of one core
 
 // Large runs get huge pages, which spare streaming kernels most of their TLB misses.
 std::shared_ptr<std::byte> allocate_host_memory(Index bytes);

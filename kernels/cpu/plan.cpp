@@ -68,6 +68,13 @@ bool is_narrow(const Tensor& tensor) {
   return tensor.dtype() == DType::f16 || tensor.dtype() == DType::bf16;
 }
 
+// Weights that are widened when they are packed, and so not at each launch.
+const Tensor* frozen_weights(const Op& op) {
+  if (const auto* conv = std::get_if<FusedConv>(&op)) return &conv->product.filter;
+  if (const auto* dense = std::get_if<FusedDense>(&op)) return &dense->product.weights;
+  return nullptr;
+}
+
 // 16 bits are only a storage format here: the f32 kernel works on copies in the workspace.
 Task plan_widened(Op op, const Planner& planner) {
   const std::vector<Operand> operands = operands_of(op);
@@ -79,7 +86,7 @@ Task plan_widened(Op op, const Planner& planner) {
   std::vector<Task> after;
   for (std::size_t i = 0; i < operands.size(); ++i) {
     const auto& [tensor, read, written] = operands[i];
-    if (!is_narrow(tensor)) continue;
+    if (!is_narrow(tensor) || tensors[i] == frozen_weights(op)) continue;
     const Tensor wide(DType::f32, tensor.shape());
     *tensors[i] = wide;
     copies.emplace_back(wide, layout.add<std::byte>(wide.bytes()));

@@ -26,6 +26,8 @@ Task plan(const ConvBackwardFilter& op);
 Task plan(const DenseForward& op);
 Task plan(const DenseBackwardData& op);
 Task plan(const DenseBackwardWeights& op);
+Task plan(const FusedConv& op);  // the weights of these two may have 16 bits
+Task plan(const FusedDense& op);
 
 Task plan(const MaxPool& op);  // vector/pooling.cpp
 Task plan(const MaxPoolBackward& op);

@@ -28,7 +28,7 @@ add_library(lockstep_cuda_host OBJECT
   convolution/choices.cpp convolution/convolutions.cpp convolution/descriptor.cpp
   convolution/engines.cpp convolution/problem.cpp convolution/timing.cpp
   network/staged_network.cpp
-  cuda_device.cpp dense.cpp gpu_choice.cpp handles.cpp lanes.cpp)
+  cuda_device.cpp dense.cpp fused.cpp gpu_choice.cpp handles.cpp lanes.cpp)
 target_link_libraries(lockstep_cuda_host PUBLIC lockstep_cuda_headers ${CMAKE_DL_LIBS})
 
 add_library(lockstep_cuda MODULE

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "kernels/base/error.h"
+#include "kernels/cuda/fused.h"
 
 namespace lockstep::cuda {
 namespace {
@@ -42,6 +43,12 @@ Dense::Dense(const Gpu& gpu, const DeviceOptions& options)
 
 Launcher Dense::launcher_for(const DenseForward& op) const {
   return multiply({op.x}, {op.weights, CUBLAS_OP_T}, Sink(op.y));
+}
+
+Launcher Dense::launcher_for(const FusedDense& op) const {
+  return fused_launcher(op.product.y, op.finish, [this, dense = op.product](const Tensor& target) {
+    return launcher_for(DenseForward{dense.x, dense.weights, target});
+  });
 }
 
 Launcher Dense::launcher_for(const DenseBackwardData& op) const {

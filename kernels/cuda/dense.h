@@ -4,7 +4,7 @@
 
 #include <string>
 
-#include "kernels/api/ops/linear.h"
+#include "kernels/api/ops/fused.h"
 #include "kernels/cuda/gpu_choice.h"
 #include "kernels/cuda/launcher.h"
 
@@ -16,6 +16,7 @@ class Dense {
   Dense(const Gpu& gpu, const DeviceOptions& options);
 
   Launcher launcher_for(const DenseForward& op) const;
+  Launcher launcher_for(const FusedDense& op) const;
   Launcher launcher_for(const DenseBackwardData& op) const;
   Launcher launcher_for(const DenseBackwardWeights& op) const;
 

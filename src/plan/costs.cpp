@@ -16,6 +16,8 @@ Index flops_of(const ConvBackwardFilter& op) { return linear_flops(op.dy, op.dfi
 Index flops_of(const DenseForward& op) { return linear_flops(op.y, op.weights); }
 Index flops_of(const DenseBackwardData& op) { return linear_flops(op.dy, op.weights); }
 Index flops_of(const DenseBackwardWeights& op) { return linear_flops(op.dy, op.dweights); }
+Index flops_of(const FusedConv& op) { return flops_of(op.product); }
+Index flops_of(const FusedDense& op) { return flops_of(op.product); }
 Index flops_of(const auto& /*op*/) { return 0; }
 
 }  // namespace

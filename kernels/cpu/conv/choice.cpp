@@ -22,14 +22,16 @@ const AxisRule* rule_for(const Slide& slide, Pass pass) {
 bool pays(const TileRule& rule, const Convolution& op) {
   constexpr double kPointCost = 8;
   const Shape& outputs = (op.pass == Pass::backward_data ? op.x : op.y).shape();
-  const double tiles = outputs[0] * ceil_div(outputs[1], rule.down.outputs) *
-                       ceil_div(outputs[2], rule.across.outputs);
+  // Frozen filters are moved only once. The choice then ignores the batch, and so does the result.
+  const double samples = op.finish ? 1 : outputs[0];
+  const double tiles =
+      samples * ceil_div(outputs[1], rule.down.outputs) * ceil_div(outputs[2], rule.across.outputs);
   const double channels = op.x.shape()[3];
   const double filters = op.y.shape()[3];
-  const double moved =
-      tiles * (std::max(channels, 16.0) + std::max(filters, 16.0)) + 2 * channels * filters;
+  const double moved = tiles * (std::max(channels, 16.0) + std::max(filters, 16.0)) +
+                       (op.finish ? 0 : 2 * channels * filters);
   const double fast = rule.points() * (tiles * channels * filters + kPointCost * moved);
-  return fast < static_cast<double>(op.y.shape().rows()) * op.filter.elements();
+  return fast < samples * op.y.shape()[1] * op.y.shape()[2] * op.filter.elements();
 }
 
 // By the shape alone, so that every rank and every run adds in the same order.
@@ -50,7 +52,7 @@ Task plan_convolution(const Convolution& op) {
 
 // A dense layer is a 1x1 convolution over images of one pixel.
 Task plan_dense(Pass pass, const Tensor& x, const Tensor& weights, const Tensor& y,
-                bool accumulate = false) {
+                bool accumulate = false, const std::optional<Finish>& finish = {}) {
   const Index samples = x.shape()[0];
   const Index outputs = weights.shape()[0];
   const Index inputs = weights.elements() / outputs;
@@ -58,7 +60,8 @@ Task plan_dense(Pass pass, const Tensor& x, const Tensor& weights, const Tensor&
                            .x = x.reshaped({samples, 1, 1, inputs}),
                            .filter = weights.reshaped({outputs, 1, 1, inputs}),
                            .y = y.reshaped({samples, 1, 1, outputs}),
-                           .accumulate = accumulate});
+                           .accumulate = accumulate,
+                           .finish = finish});
 }
 
 }  // namespace
@@ -84,6 +87,16 @@ Task plan(const DenseBackwardData& op) {
 
 Task plan(const DenseBackwardWeights& op) {
   return plan_dense(Pass::backward_filter, op.x, op.dweights, op.dy);
+}
+
+Task plan(const FusedConv& op) {
+  const auto& [window, groups, x, filter, y] = op.product;
+  return plan_convolution({Pass::forward, window, groups, x, filter, y, false, op.finish});
+}
+
+Task plan(const FusedDense& op) {
+  const auto& [x, weights, y] = op.product;
+  return plan_dense(Pass::forward, x, weights, y, false, op.finish);
 }
 
 }  // namespace lockstep::cpu

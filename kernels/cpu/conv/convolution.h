@@ -1,9 +1,9 @@
 #pragma once
 
+#include <optional>
 #include <string>
 
-#include "kernels/api/ops/window.h"
-#include "kernels/base/tensor.h"
+#include "kernels/api/ops/fused.h"
 #include "kernels/cpu/task.h"
 
 namespace lockstep::cpu {
@@ -16,7 +16,8 @@ struct Convolution {
   Window window;
   int groups = 1;
   Tensor x, filter, y;
-  bool accumulate = false;  // backward_data only
+  bool accumulate = false;       // backward_data only
+  std::optional<Finish> finish;  // forward only; with one, the filters never change
 };
 
 // For one group.
@@ -27,6 +28,7 @@ Task plan_direct_gradient(const Convolution& op);  // its backward_filter pass
 struct TileRule;
 Task plan_winograd(const Convolution& op, const TileRule& rule);
 Task plan_winograd_gradient(const Convolution& op, const TileRule& rule);
+Task plan_frozen_winograd(const Convolution& op, const TileRule& rule);  // with a Finish
 
 // For one channel and one filter in each group, a 3x3 window and a stride of 1.
 Task plan_depthwise(const Convolution& op);

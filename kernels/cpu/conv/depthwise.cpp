@@ -1,7 +1,6 @@
 // Depthwise 3x3 convolution. Vectors run along the channels of a few neighbouring pixels, whose
 // windows share their loads.
-#include "kernels/cpu/conv/convolution.h"
-#include "kernels/cpu/conv/matrix.h"
+#include "kernels/cpu/conv/frozen.h"
 #include "kernels/cpu/team.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -95,24 +94,44 @@ HWY_INLINE void for_taps(const Run& run, Index channel, Index channels, Part par
 // A member's scratch has a row for each tap, one of zeros, and one that takes unwanted results.
 constexpr Index kScratchRows = kTaps + 2;
 
-void convolve(const Convolution& op, const Overlay& overlay, Range lines, float* scratch,
-              Index pitch) {
-  const Index channels = op.groups;
-  const bool accumulate = op.accumulate;
+void pack_taps(const Convolution& op, const float* filters, float* taps, Index pitch) {
   const bool reversed = op.pass == Pass::backward_data;
-  transpose_matrix({channels, kTaps, op.filter.data<float>(), kTaps,
-                    reversed ? scratch + (kTaps - 1) * pitch : scratch, reversed ? -pitch : pitch});
+  transpose_matrix({op.groups, kTaps, filters, kTaps, reversed ? taps + (kTaps - 1) * pitch : taps,
+                    reversed ? -pitch : pitch});
+}
+
+// `taps` are packed already, if there are any.
+void convolve(const Convolution& op, const Overlay& overlay, Range lines, float* scratch,
+              Index pitch, const float* taps) {
+  const Index channels = op.groups;
+  if (taps == nullptr) {
+    pack_taps(op, op.filter.data<float>(), scratch, pitch);
+    taps = scratch;
+  }
+  const Ending ending = ending_of(op, 0);
+  const Floats threshold = relu_threshold(ending.relu);
+  const bool adds = op.accumulate || ending.residual != nullptr;
+  const float* y = op.y.data<float>();
   float* spare = scratch + kTaps * pitch;
   overlay.for_runs(lines, spare, spare + pitch, [&](const Run& run) LOCKSTEP_INLINED {
+    const auto addend = [&](int j) -> const float* {
+      if (ending.residual == nullptr || run.others[j] == spare + pitch) return run.others[j];
+      return ending.residual + (run.others[j] - y);
+    };
     for_vectors(channels, [&](Index c, auto part) LOCKSTEP_INLINED {
       Floats sums[kRun];
 #pragma GCC unroll 16
-      for (int j = 0; j < kRun; ++j) sums[j] = accumulate ? part.load(run.others[j] + c) : zeros();
+      for (int j = 0; j < kRun; ++j) sums[j] = adds ? part.load(addend(j) + c) : zeros();
       for_taps(run, c, channels, part, [&](int tap, const Floats* sources) LOCKSTEP_INLINED {
-        const Floats weight = Whole{}.load(scratch + tap * pitch + c);
+        const Floats weight = Whole{}.load(taps + tap * pitch + c);
 #pragma GCC unroll 16
         for (int j = 0; j < kRun; ++j) sums[j] = hn::MulAdd(sources[j], weight, sums[j]);
       });
+      if (ending) {
+        const Floats shift = ending.shift ? part.load(ending.shift + c) : zeros();
+#pragma GCC unroll 16
+        for (Floats& sum : sums) sum = zero_up_to(threshold, sum + shift);
+      }
 #pragma GCC unroll 16
       for (int j = 0; j < kRun; ++j) part.store(sums[j], run.others[j] + c);
     });
@@ -145,13 +164,17 @@ Task plan_pass(const Convolution& op) {
   const Index pitch = round_up(op.groups, kLine);
   const Index size = kScratchRows * pitch;
   const bool gradient = op.pass == Pass::backward_filter;
-  const auto work = gradient ? sum_gradient : convolve;
+  const auto pack = [&](const float* filters, float* taps) { pack_taps(op, filters, taps, pitch); };
+  const PackedFilters frozen =
+      op.finish ? pack_once(op, "depthwise", kTaps * pitch, pack) : nullptr;
   return {members * size * Index{sizeof(float)}, [=](std::byte* workspace) {
             auto* scratch = reinterpret_cast<float*>(workspace);
             Team::run(members, [&](int member) {
-              std::fill_n(scratch + member * size, size, 0.0F);
-              work(op, overlay, even_share(overlay.lines(), members, member),
-                   scratch + member * size, pitch);
+              float* own = scratch + member * size;
+              std::fill_n(own, size, 0.0F);
+              const Range lines = even_share(overlay.lines(), members, member);
+              if (gradient) return sum_gradient(op, overlay, lines, own, pitch);
+              convolve(op, overlay, lines, own, pitch, frozen.get());
             });
             if (!gradient) return;
             copy_matrix({members - 1, size, scratch + size, size, scratch, 0, true});

@@ -1,5 +1,5 @@
 // Convolution as a product of the matrix of windows and the filters.
-#include "kernels/cpu/conv/convolution.h"
+#include "kernels/cpu/conv/frozen.h"
 #include "kernels/cpu/conv/tiling.h"
 #include "kernels/cpu/conv/windows.h"
 #include "kernels/cpu/team.h"
@@ -50,7 +50,11 @@ class Correlation {
         slabs_(depth_, kSlabDepth),
         grid_(windows_.lines(), panels_.count(), 0.05, 24.0 / across.outputs),
         chunk_lines_(std::max<Index>(1, chunk_rows() / across.outputs)),
-        packed_(layout_.add(panels_.count() * depth_ * panels_.size)) {
+        packed_(layout_.add(op.finish ? 0 : packed_size())) {
+    if (op.finish) {
+      frozen_ = pack_once(op, "direct", packed_size(),
+                          [&](const float* filters, float* packed) { pack_all(filters, packed); });
+    }
     for (int member = 0; member < grid_.members(); ++member) {
       scratch_.push_back({layout_.add(windows_.scratch_for(chunk_lines_)),
                           layout_.add<Index>(chunk_lines_ * across.outputs),
@@ -61,10 +65,7 @@ class Correlation {
   Index workspace_bytes() const { return layout_.bytes(); }
 
   void run(std::byte* workspace) const {
-    const Pieces filters(op_.filter.shape()[0], kLine, kLine);
-    share_out(filters.count(), op_.filter.elements() / filters.count(), [&](Range share) {
-      for (Index i = share.first; i < share.end(); ++i) pack(filters[i], packed_.in(workspace));
-    });
+    if (!frozen_) pack_all(op_.filter.data<float>(), packed_.in(workspace));
     Team::run(grid_.members(), [&](int member) { run_share(member, workspace); });
   }
 
@@ -85,11 +86,27 @@ class Correlation {
     return std::clamp<Index>(kChunkValues / per_row, kLeastChunkRows, kMostChunkRows);
   }
 
+  Index packed_size() const { return panels_.count() * depth_ * panels_.size; }
+
+  void pack_all(const float* plain, float* packed) const {
+    const Pieces filters(op_.filter.shape()[0], kLine, kLine);
+    share_out(filters.count(), op_.filter.elements() / filters.count(), [&](Range share) {
+      for (Index i = share.first; i < share.end(); ++i) pack(plain, filters[i], packed);
+    });
+  }
+
+  // The first slab adds the residual, before it can be overwritten, and the last does the rest.
+  Ending ending_at(Range slab, Index panel) const {
+    Ending ending = ending_of(op_, panels_[panel].first);
+    if (slab.first > 0) ending.residual = nullptr;
+    return slab.end() < depth_ ? Ending{.residual = ending.residual} : ending;
+  }
+
   // Into [panel][tap][source channel][target channel].
-  void pack(Range filters, float* packed) const {
+  void pack(const float* plain, Range filters, float* packed) const {
     const Shape& shape = op_.filter.shape();
     const Index pitch = shape[1] * shape[2] * shape[3];
-    const float* from = op_.filter.data<float>() + filters.first * pitch;
+    const float* from = plain + filters.first * pitch;
     const Index width = panels_.size;
     if (op_.pass == Pass::forward) {
       float* to = packed + filters.first / width * depth_ * width + filters.first % width;
@@ -124,6 +141,7 @@ class Correlation {
     const Range panels = grid_.panels_of(member, panels_.count());
     const Pieces chunks(share.count, chunk_lines_);
     const Index slabs = std::max<Index>(slabs_.count(), 1);
+    const float* packed = frozen_ ? frozen_.get() : packed_.in(workspace);
     for (Index chunk = 0; chunk < chunks.count(); ++chunk) {
       const Range lines{share.first + chunks[chunk].first, chunks[chunk].count};
       const Ahead next = windows_.source_of({lines.end(), chunks[chunk + 1].count});
@@ -136,8 +154,7 @@ class Correlation {
         const auto packed_at = [&](Index at) {
           const Range depths = slabs_[at / panels.count % slabs];
           return Ahead{
-              packed_.in(workspace) +
-                  ((panels.first + at % panels.count) * depth_ + depths.first) * panels_.size,
+              packed + ((panels.first + at % panels.count) * depth_ + depths.first) * panels_.size,
               depths.count * panels_.size};
         };
         multiply({.rows = lines.count * across_.outputs,
@@ -151,6 +168,7 @@ class Correlation {
                   .c = target_.data<float>() + panels_[panel].first,
                   .c_rows = scratch.targets.in(workspace),
                   .accumulate = op_.accumulate || slab.first > 0,
+                  .ending = ending_at(slab, panel),
                   .ahead = {next.part(step, slabs * panels.count),
                             slabs * panels.count > 2 ? packed_at(step + 1) : Ahead{}}});
       }
@@ -167,6 +185,7 @@ class Correlation {
   Index chunk_lines_;
   WorkspaceLayout layout_;
   Slot<float> packed_;
+  PackedFilters frozen_;  // in place of packed_
   std::vector<Scratch> scratch_;
 };
 

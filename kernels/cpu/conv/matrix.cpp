@@ -95,15 +95,26 @@ HWY_INLINE void multiply_tile(const Product& product, const Corner& corner, Inde
   ahead[1].next = second.next;
   float* const c = corner.c;
   const Index* const c_rows = product.c_rows;
-  if (product.accumulate) {
+  const auto load = [&](const float* from, int j) LOCKSTEP_INLINED {
+    return j + 1 < kVectors ? Whole{}.load(from + j * kWidth) : last.load(from + j * kWidth);
+  };
+  const Ending& ending = product.ending;
+  if (product.accumulate || ending.residual != nullptr) {
+    const float* const addend = product.accumulate ? c : ending.residual + (c - product.c);
 #pragma GCC unroll 16
     for (int i = 0; i < kRows; ++i) {
-      const float* from = c + c_rows[row_at(i)];
+      const float* from = addend + c_rows[row_at(i)];
 #pragma GCC unroll 16
-      for (int j = 0; j < kVectors; ++j) {
-        sums[i][j] +=
-            j + 1 < kVectors ? Whole{}.load(from + j * kWidth) : last.load(from + j * kWidth);
-      }
+      for (int j = 0; j < kVectors; ++j) sums[i][j] += load(from, j);
+    }
+  }
+  if (ending.shift != nullptr || ending.relu) {
+    const Floats threshold = relu_threshold(ending.relu);
+#pragma GCC unroll 16
+    for (int j = 0; j < kVectors; ++j) {
+      const Floats shift = ending.shift ? load(ending.shift + (c - product.c), j) : zeros();
+#pragma GCC unroll 16
+      for (int i = 0; i < kRows; ++i) sums[i][j] = zero_up_to(threshold, sums[i][j] + shift);
     }
   }
 #pragma GCC unroll 16

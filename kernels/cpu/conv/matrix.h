@@ -26,6 +26,16 @@ struct Ahead {
 // lines. With so few columns, looking up the tables costs nearly as much as the arithmetic.
 enum class Lines { no, rows_of_a, depths_of_a };
 
+// What becomes of a sum as it is stored: relu(sum + shift[column] + residual). The residual is laid
+// out like the target, and may be the target.
+struct Ending {
+  const float* shift = nullptr;
+  const float* residual = nullptr;
+  bool relu = false;
+
+  explicit operator bool() const { return shift != nullptr || residual != nullptr || relu; }
+};
+
 // c[c_rows[m] + n] = sum over d of a[a_rows[m] + a_depths[d]] * b[d * b_pitch + n]
 //
 // The tables let `a` be a matrix, its transpose, or the windows of an image, all without a copy.
@@ -41,6 +51,7 @@ struct Product {
   float* c = nullptr;
   const Index* c_rows = nullptr;
   bool accumulate = false;
+  Ending ending;  // not with repeats or lines, and its residual not with `accumulate`
   // Repeats the product, with the matrices moved on by these steps each time.
   Index repeats = 1, a_step = 0, b_step = 0, c_step = 0;
   Lines lines = Lines::no;

@@ -2,7 +2,7 @@
 
 #include <oneapi/dnnl/dnnl.hpp>
 
-#include "kernels/cpu/conv/convolution.h"
+#include "kernels/cpu/conv/frozen.h"
 #include "kernels/cpu/plan.h"
 
 namespace lockstep::cpu {
@@ -120,9 +120,35 @@ Task plan_replacing(const Convolution& op) {
           }};
 }
 
+// The product goes through the workspace, because the residual may lie where it belongs.
+Task plan_frozen(const Convolution& op) {
+  const Call convolve(choose_primitive(op), {DNNL_ARG_SRC, DNNL_ARG_WEIGHTS, DNNL_ARG_DST});
+  const auto pack = [&](float* filters, float* packed) {
+    const Call reorder =
+        plan_reorder(describe_filter(op, true), convolve.layout_of(DNNL_ARG_WEIGHTS));
+    std::vector<std::byte> scratchpad(reorder.bytes_of(DNNL_ARG_SCRATCHPAD));
+    reorder.run({filters, packed, scratchpad.data()});
+  };
+  const PackedFilters packed =
+      pack_once(op, fmt::format("oneDNN for {} by ", op.x.shape().to_string()),
+                ceil_div(convolve.bytes_of(DNNL_ARG_WEIGHTS), sizeof(float)), pack);
+  const Tensor product(DType::f32, op.y.shape());
+  const Task finish =
+      plan(Affine{op.finish->relu, product, {}, op.finish->shift, op.finish->residual, op.y});
+  WorkspaceLayout layout;
+  const auto room = layout.add<std::byte>(product.bytes());
+  const auto scratchpad = layout.add<std::byte>(convolve.bytes_of(DNNL_ARG_SCRATCHPAD));
+  return {layout.bytes(), [=](std::byte* workspace) {
+            lend_memory(product, room.in(workspace));
+            convolve.run({op.x.data(), packed.get(), product.data(), scratchpad.in(workspace)});
+            finish.run(nullptr);
+          }};
+}
+
 }  // namespace
 
 Task plan_onednn(const Convolution& op) {
+  if (op.finish) return plan_frozen(op);
   if (!op.accumulate) return plan_replacing(op);
   Convolution aside = op;
   aside.x = Tensor(DType::f32, op.x.shape());

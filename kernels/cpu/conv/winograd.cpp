@@ -143,6 +143,7 @@ class Correlation {
 
 Task plan_winograd(const Convolution& op, const TileRule& rule) {
   if (op.pass == Pass::backward_filter) return plan_winograd_gradient(op, rule);
+  if (op.finish) return plan_frozen_winograd(op, rule);
   return task_of(Correlation(op, rule));
 }
 

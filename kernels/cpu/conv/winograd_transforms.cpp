@@ -100,6 +100,34 @@ struct Patch {
   unsigned rows = ~0U, columns = ~0U;
 };
 
+// Two ways to store what comes back from the points. `from(channel, part)` stores one vector.
+struct Plain {
+  bool accumulate;
+
+  template <class Part>
+  HWY_INLINE auto from(Index /*channel*/, Part part) const {
+    return [part, accumulate = accumulate](Floats value, float* to)
+               LOCKSTEP_INLINED { part.store(accumulate ? value + part.load(to) : value, to); };
+  }
+};
+
+struct Finishing {
+  Ending ending;
+  const float* images;
+  Index first_channel;
+
+  template <class Part>
+  HWY_INLINE auto from(Index channel, Part part) const {
+    const Floats shift = ending.shift ? part.load(ending.shift + first_channel + channel) : zeros();
+    const Floats threshold = relu_threshold(ending.relu);
+    return [=, residual = ending.residual, images = images](Floats value, float* to)
+               LOCKSTEP_INLINED {
+                 if (residual != nullptr) value += part.load(residual + (to - images));
+                 part.store(zero_up_to(threshold, value + shift), to);
+               };
+  }
+};
+
 template <const AxisRule& kDown, const AxisRule& kAcross, Side kSide>
 struct Transform {
   static constexpr int kRows = size_of(kDown, kSide);
@@ -144,9 +172,9 @@ struct Transform {
     });
   }
 
-  template <class Part>
+  template <class Store>
   static HWY_INLINE void from_points(const Patch& patch, float* points, Index plane_pitch,
-                                     Part part, bool accumulate) {
+                                     const Store& store) {
     Floats halfway[kRows][kAcross.points];
     for_lines<kAcross.points>([&](int j) LOCKSTEP_INLINED {
       transform_line<kDown, kSide, true>(
@@ -160,20 +188,18 @@ struct Transform {
                                            [&](int j, Floats value) LOCKSTEP_INLINED {
                                              if (HWY_UNLIKELY((patch.columns >> j & 1) == 0))
                                                return;
-                                             float* to = row + j * patch.column_pitch;
-                                             part.store(accumulate ? value + part.load(to) : value,
-                                                        to);
+                                             store(value, row + j * patch.column_pitch);
                                            });
     });
   }
 
   // A patch's run of channels.
-  template <bool kBack>
+  template <bool kBack, class Storing>
   static HWY_INLINE void apply(Patch patch, Index channels, float* points, Index plane_pitch,
-                               bool accumulate) {
+                               const Storing& storing) {
     for_vectors(channels, [&](Index c, auto part) LOCKSTEP_INLINED {
       if constexpr (kBack) {
-        from_points(patch, points + c, plane_pitch, part, accumulate);
+        from_points(patch, points + c, plane_pitch, storing.from(c, part));
       } else {
         to_points(patch, points + c, plane_pitch, part);
       }
@@ -188,9 +214,9 @@ HWY_INLINE unsigned places_inside(Index first, int size, Index extent) {
   return ((1U << end) - 1) & (~0U << std::max<Index>(-first, 0));
 }
 
-template <class Method, bool kBack>
-void transform_all(const TileTransform& request) {
-  const auto [rule, images, tiles, channels, planes, accumulate] = request;
+template <class Method, bool kBack, class Storing>
+HWY_NOINLINE void transform_tiles(const TileTransform& request, const Storing storing) {
+  const auto [rule, images, tiles, channels, planes, accumulate, ending] = request;
   Index across = tiles.first % images.tiles_across;
   Index down = tiles.first / images.tiles_across % images.tiles_down;
   Index sample = tiles.first / images.tiles_across / images.tiles_down;
@@ -203,7 +229,7 @@ void transform_all(const TileTransform& request) {
                       places_inside(top, Method::kRows, images.height),
                       places_inside(left, Method::kColumns, images.width)};
     Method::template apply<kBack>(patch, channels.count, planes.start + tile * planes.pitch,
-                                  planes.plane_pitch, accumulate);
+                                  planes.plane_pitch, storing);
     if (++across < images.tiles_across) continue;
     across = 0;
     if (++down < images.tiles_down) continue;
@@ -213,12 +239,23 @@ void transform_all(const TileTransform& request) {
 }
 
 template <class Method, bool kBack>
+void transform_all(const TileTransform& request) {
+  if constexpr (kBack) {
+    if (request.ending) {
+      return transform_tiles<Method, kBack>(
+          request, Finishing{request.ending, request.images.start, request.channels.first});
+    }
+  }
+  transform_tiles<Method, kBack>(request, Plain{request.accumulate});
+}
+
+template <class Method, bool kBack>
 void transform_all(const FilterTransform& request) {
   const auto [rule, taps, row_pitch, tap_pitch, rows, columns, planes, accumulate] = request;
   for (Index row = 0; row < rows; ++row) {
     Method::template apply<kBack>({taps + row * row_pitch, Method::kColumns * tap_pitch, tap_pitch},
                                   columns, planes.start + row * planes.pitch, planes.plane_pitch,
-                                  accumulate);
+                                  Plain{accumulate});
   }
 }
 

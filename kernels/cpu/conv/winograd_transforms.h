@@ -1,6 +1,7 @@
 #pragma once
 
 #include "kernels/base/range.h"
+#include "kernels/cpu/conv/matrix.h"
 #include "kernels/cpu/conv/winograd_rules.h"
 
 // Moves tiles and filters to and from their points. Each `rule` is one of kTileRules.
@@ -27,6 +28,7 @@ struct TileTransform {
   Range tiles, channels;
   Planes planes;
   bool accumulate = false;  // into the images
+  Ending ending;            // or this, for restore_outputs; it starts at channel 0
 };
 void transform_inputs(const TileTransform& op);
 void transform_output_gradients(const TileTransform& op);

@@ -37,6 +37,12 @@ constexpr Index kWidth = hn::MaxLanes(kFloats);
 HWY_INLINE Floats zeros() { return hn::Zero(kFloats); }
 HWY_INLINE Floats splat(float value) { return hn::Set(kFloats, value); }
 
+// An optional ReLU without a branch: no value is at or below NaN. ReLU itself keeps NaN.
+HWY_INLINE Floats relu_threshold(bool relu) { return splat(relu ? 0 : __builtin_nanf("")); }
+HWY_INLINE Floats zero_up_to(Floats threshold, Floats values) {
+  return hn::IfThenZeroElse(values <= threshold, values);
+}
+
 // A kernel's body is written once, for a `part` that is either of these two.
 struct Whole {
   static constexpr Index count = kWidth;

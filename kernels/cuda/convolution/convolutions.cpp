@@ -5,6 +5,7 @@
 
 #include "kernels/base/error.h"
 #include "kernels/cuda/convolution/timing.h"
+#include "kernels/cuda/fused.h"
 #include "kernels/cuda/ops/launchers.h"
 
 namespace lockstep::cuda {
@@ -97,6 +98,12 @@ const ConvPlan& Convolutions::plan_for(const ConvProblem& problem) {
 
 Launcher Convolutions::launcher_for(const ConvForward& op) {
   return launcher_for(problem_of(op), op.x.data(), op.filter.data(), op.y.data());
+}
+
+Launcher Convolutions::launcher_for(const FusedConv& op) {
+  return fused_launcher(op.product.y, op.finish, [this, conv = op.product](const Tensor& target) {
+    return launcher_for(problem_of(conv), conv.x.data(), conv.filter.data(), target.data());
+  });
 }
 
 Launcher Convolutions::launcher_for(const ConvBackwardData& op) {

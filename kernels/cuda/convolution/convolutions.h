@@ -22,6 +22,7 @@ class Convolutions {
   const ConvPlan& plan_for(const ConvProblem& problem);
 
   Launcher launcher_for(const ConvForward& op);
+  Launcher launcher_for(const FusedConv& op);
   Launcher launcher_for(const ConvBackwardData& op);
   Launcher launcher_for(const ConvBackwardFilter& op);
 

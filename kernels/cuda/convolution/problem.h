@@ -22,6 +22,7 @@ struct ConvProblem {
 };
 
 ConvProblem problem_of(const ConvForward& op);
+inline ConvProblem problem_of(const FusedConv& op) { return problem_of(op.product); }
 ConvProblem problem_of(const ConvBackwardData& op);
 ConvProblem problem_of(const ConvBackwardFilter& op);
 // Nothing for an op that is no convolution.

@@ -26,6 +26,17 @@ Sink make_sink(TensorMaker& make, const Shape& shape, bool accumulate) {
   return {accumulate ? make.normal(shape) : make.blank(shape), accumulate};
 }
 
+// Between them, the variants have each part of a Finish with and without the others.
+constexpr std::array kFinishes{"alone", "scaled", "with a residual", "in place"};
+
+Finish make_finish(TensorMaker& make, std::string_view variant, const Tensor& y) {
+  const Shape channels{y.shape().channels()};
+  if (variant == "alone") return {};
+  if (variant == "scaled") return {true, make.vector(channels, -2, 2), make.vector(channels)};
+  if (variant == "with a residual") return {.residual = make.normal(y.shape())};
+  return {true, make.vector(channels, -2, 2), make.vector(channels), y};
+}
+
 struct ConvShape {
   Shape x;
   Index filters;
@@ -47,6 +58,16 @@ void add_conv(Cases& cases, const ConvShape& conv, DType precision) {
     return ConvForward{conv.window, conv.groups, make.normal(conv.x, 0.5),
                        make.normal(filter, 0, deviation), make.blank(y)};
   });
+  for (const std::string variant : kFinishes) {
+    // The reference takes long over large shapes, so they get the one that has every part.
+    if (variant != "in place" && (conv.x.elements() > 1000 || precision != DType::f32)) continue;
+    add(("fused-conv " + variant).c_str(), [=](TensorMaker& make) -> Op {
+      const Tensor target = make.normal(y);
+      return FusedConv{{conv.window, conv.groups, make.normal(conv.x, 0.5),
+                        make.normal(filter, 0, deviation), target},
+                       make_finish(make, variant, target)};
+    });
+  }
   for (const bool accumulate : {false, true}) {
     add(accumulate ? "conv-backward-data accumulating" : "conv-backward-data",
         [=](TensorMaker& make) -> Op {
@@ -69,6 +90,14 @@ void add_dense(Cases& cases, Index samples, Index inputs, Index outputs) {
   add_in_every_precision(cases, "dense" + name, [=](TensorMaker& make) -> Op {
     return DenseForward{make.normal(x), make.normal(weights), make.blank(y)};
   });
+  for (const std::string variant : kFinishes) {
+    add_in_every_precision(cases, fmt::format("fused-dense {}{}", variant, name),
+                           [=](TensorMaker& make) -> Op {
+                             const Tensor target = make.normal(y);
+                             return FusedDense{{make.normal(x), make.normal(weights), target},
+                                               make_finish(make, variant, target)};
+                           });
+  }
   for (const bool accumulate : {false, true}) {
     add_in_every_precision(cases,
                            "dense-backward-data" + name + (accumulate ? " accumulating" : ""),
@@ -192,6 +221,7 @@ void add_window_cases(Cases& cases) {
       {{1, 7, 7, 5}, 5, same_for_stride_2, 5},
       {{1, 4, 4, 4}, 8, square(3, 1, 1), 4},
       {{3, 1, 1, 16}, 16, square(3, 1, 1)},
+      {{1, 7, 7, 19}, 21, square(3, 1, 1)},
   };
   for (const ConvShape& conv : convs) {
     for (const DType precision : kPrecisions) add_conv(cases, conv, precision);

@@ -13,6 +13,8 @@ void reference(const ConvBackwardFilter& op, Expectations& expect);
 void reference(const DenseForward& op, Expectations& expect);
 void reference(const DenseBackwardData& op, Expectations& expect);
 void reference(const DenseBackwardWeights& op, Expectations& expect);
+void reference(const FusedConv& op, Expectations& expect);
+void reference(const FusedDense& op, Expectations& expect);
 void reference(const MaxPool& op, Expectations& expect);
 void reference(const MaxPoolBackward& op, Expectations& expect);
 void reference(const AveragePool& op, Expectations& expect);

@@ -125,6 +125,31 @@ void reference(const DenseBackwardWeights& op, Expectations& expect) {
   reference(ConvBackwardFilter{{}, 1, as_pixels(op.x), as_pixels(op.dy), op.dweights}, expect);
 }
 
+// The bound is that of the product, scaled, and of one more rounding.
+void reference(const FusedConv& op, Expectations& expect) {
+  Expectations products;
+  reference(op.product, products);
+  const auto scale = values_of(op.finish.scale);
+  const auto shift = values_of(op.finish.shift);
+  const auto residual = values_of(op.finish.residual);
+  const Tensor& y = op.product.y;
+  for (const Expectation& product : products.all()) {
+    const Index c = product.index % y.shape().channels();
+    const double factor = scale.empty() ? 1 : scale[c];
+    const double added = shift.empty() ? 0 : shift[c];
+    const double other = residual.empty() ? 0 : residual[product.index];
+    const double sum = product.value * factor + added + other;
+    expect.within("y", y, product.index, op.finish.relu && sum < 0 ? 0 : sum,
+                  product.tolerance * std::abs(factor) + rounding_of(y.dtype()) * std::abs(sum) +
+                      8 * rounding_of(DType::f32) * (std::abs(added) + std::abs(other)));
+  }
+}
+
+void reference(const FusedDense& op, Expectations& expect) {
+  const auto& [x, weights, y] = op.product;
+  reference(FusedConv{{{}, 1, as_pixels(x), weights, as_pixels(y)}, op.finish}, expect);
+}
+
 void reference(const MaxPool& op, Expectations& expect) {
   const auto x = values_of(op.x);
   const Index channels = op.x.shape()[3];

@@ -1,0 +1,31 @@
+#pragma once
+
+#include "kernels/api/ops/linear.h"
+
+// Convolutions and dense layers for inference. Their weights and scale hold their values when the
+// op is prepared and never change, so a back end may fold and pack them then, once.
+namespace lockstep {
+
+// y = relu(product * scale[c] + shift[c] + residual), as in Affine.
+struct Finish {
+  bool relu = false;
+  In scale, shift;  // each optional
+  In residual;      // optional; may be y
+  auto operands() { return std::tie(scale, shift, residual); }
+};
+
+struct FusedConv {
+  static constexpr auto kName = "fused-conv";
+  ConvForward product;
+  Finish finish;
+  auto operands() { return std::tuple_cat(product.operands(), finish.operands()); }
+};
+
+struct FusedDense {
+  static constexpr auto kName = "fused-dense";
+  DenseForward product;
+  Finish finish;
+  auto operands() { return std::tuple_cat(product.operands(), finish.operands()); }
+};
+
+}  // namespace lockstep
