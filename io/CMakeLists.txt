@@ -34,7 +34,9 @@ add_library(
   files/file.cpp
   files/file_kind.cpp
   files/folder_claim.cpp
+  files/growing_file.cpp
   formats/checkpoint_file.cpp
+  formats/engine_file.cpp
   formats/ini.cpp
   formats/safetensors.cpp
   formats/tensorboard.cpp

@@ -3,5 +3,6 @@ add_library(lockstep_layers STATIC
   graph/epilogue.cpp graph/graph.cpp graph/layer.cpp graph/net.cpp graph/pass.cpp graph/program.cpp
   networks/catalog.cpp networks/convnet.cpp networks/inception_v4.cpp networks/mnist_cnn.cpp
   networks/resnet.cpp networks/xception.cpp
-  passes/fuse_epilogues.cpp)
+  passes/cut_into_passes.cpp passes/fold_constants.cpp passes/fuse_epilogues.cpp
+  passes/fuse_products.cpp)
 target_link_libraries(lockstep_layers PUBLIC lockstep_api)

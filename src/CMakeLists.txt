@@ -11,7 +11,7 @@ add_library(lockstep_plan STATIC
 target_link_libraries(lockstep_plan PUBLIC lockstep_layers)
 
 add_library(lockstep_train STATIC
-  infer/evaluator.cpp infer/score.cpp
+  infer/comparison.cpp infer/evaluator.cpp infer/score.cpp infer/top_classes.cpp
   runtime/agreement.cpp runtime/arenas.cpp runtime/executor.cpp runtime/feed.cpp
   runtime/json_object.cpp runtime/log.cpp runtime/model_card.cpp runtime/readback.cpp
   runtime/weights.cpp
@@ -33,6 +33,7 @@ target_link_libraries(lockstep_options PUBLIC lockstep_train PRIVATE Boost::prog
 add_executable(trainer
   app/back_ends.cpp app/generated_run.cpp app/inference.cpp app/job.cpp app/main.cpp
   app/model_choice.cpp app/pictures.cpp app/resuming.cpp app/settings.cpp app/tuning.cpp
+  app/engines.cpp app/prediction_text.cpp
   app/commands/bench.cpp app/commands/bench_allreduce.cpp app/commands/bench_loader.cpp
   app/commands/bench_projection.cpp app/commands/bench_step.cpp
   app/commands/eval.cpp app/commands/export.cpp

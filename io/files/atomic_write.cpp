@@ -16,12 +16,17 @@ constexpr std::string_view kUnfinished = ".unfinished";
 
 }  // namespace
 
-void write_atomically(const fs::path& path, const std::function<void(const fs::path&)>& write) {
+void check_replaceable(const fs::path& path) {
   std::error_code ignored;
   const fs::file_status status = fs::status(path, ignored);
   if (fs::exists(status) && !fs::is_regular_file(status)) {
     reject("cannot write {}: it is a folder or a device; name a file", path.string());
   }
+}
+
+void write_atomically(const fs::path& path, const std::function<void(const fs::path&)>& write) {
+  check_replaceable(path);
+  std::error_code ignored;
   const fs::path unfinished =
       path.parent_path() / fmt::format(".{}.{}{}", path.filename().string(), gettid(), kUnfinished);
   fs::remove(unfinished, ignored);

@@ -15,6 +15,9 @@ void write_atomically(const std::filesystem::path& path, std::span<const std::st
 void write_atomically(const std::filesystem::path& path,
                       const std::function<void(const std::filesystem::path&)>& write);
 
+// Rejects a path that names a folder or a device.
+void check_replaceable(const std::filesystem::path& path);
+
 // Removes what writers that were killed left in `folder`. Only its one owner may call this.
 void remove_unfinished_writes(const std::filesystem::path& folder);
 

@@ -39,6 +39,7 @@ constexpr Signature kSignatures[] = {
     {0, "PAR1", "a Parquet table", "write its images into class folders"},
     {0, "\x0e\x03\x13\x01", "an HDF4 file", "convert it with h4toh5"},
     {0, kHdf5, "an HDF5 file", "check the path"},
+    {0, "Lockstep engine\n", "an engine", "give it to --load"},
     {0, "GIF8", "a GIF image", kConvert},
     {0, "BM", "a BMP image", kConvert},
     {0, "II*\0"sv, "a TIFF image", kConvert},

@@ -1,6 +1,7 @@
 #include "io/formats/safetensors.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <cstring>
 #include <nlohmann/json.hpp>
@@ -116,27 +117,41 @@ NamedTensor read_tensor(const File& file, Index data_start, const Entry& entry) 
   return tensor;
 }
 
+Json fields_of(std::string_view dtype, const Shape& shape, Index begin, Index end) {
+  return {{"dtype", dtype},
+          {"shape", std::vector<Index>(shape.begin(), shape.end())},
+          {"data_offsets", std::vector<Index>{begin, end}}};
+}
+
+// After its length, and padded so that the values start on eight bytes.
+std::string framed(const Json& header) {
+  std::string text = header.dump(-1, ' ', false, Json::error_handler_t::replace);
+  text.resize(round_up(std::ssize(text), kLengthBytes), ' ');
+  const std::uint64_t length = text.size();
+  return std::string(reinterpret_cast<const char*>(&length), sizeof length) + text;
+}
+
 }  // namespace
 
-Safetensors read_safetensors(const std::filesystem::path& path) {
+Safetensors read_safetensors(const std::filesystem::path& path, Index start) {
   const std::string name = path;
   const File file = File::for_reading(path);
-  const std::string start = file.head(kLengthBytes + 1);
-  if (std::ssize(start) <= kLengthBytes || start.back() != '{') {
+  const std::string head = file.head(start + kLengthBytes + 1);
+  if (std::ssize(head) <= start + kLengthBytes || head.back() != '{') {
     reject_as_not(path, "a .safetensors file");
   }
-  const auto header_bytes = load<std::uint64_t>(bytes_of(start).data());
+  const auto header_bytes = load<std::uint64_t>(bytes_of(head).data() + start);
   if (header_bytes > kMaxSafetensorsHeaderBytes) {
     malformed(name, fmt::format("its header claims {} bytes, and the limit is {}", header_bytes,
                                 kMaxSafetensorsHeaderBytes));
   }
-  const Index data_start = kLengthBytes + static_cast<Index>(header_bytes);
+  const Index data_start = start + kLengthBytes + static_cast<Index>(header_bytes);
   if (data_start > file.size()) malformed(name, "it is cut short");
 
   Safetensors contents;
   std::vector<Entry> entries;
   try {
-    const Json header = parse_header(name, file.head(data_start).substr(kLengthBytes));
+    const Json header = parse_header(name, file.head(data_start).substr(start + kLengthBytes));
     for (const auto& [key, fields] : header.get_ref<const Json::object_t&>()) {
       if (key != kMetadataKey) {
         entries.push_back(entry_of(name, key, fields));
@@ -164,42 +179,68 @@ Safetensors read_safetensors(const std::filesystem::path& path) {
   return contents;
 }
 
-void write_safetensors(const std::filesystem::path& path, const Safetensors& contents) {
+void write_safetensors(const File& file, Index start, const Safetensors& contents,
+                       const std::map<std::string, DType>& narrow_types) {
+  const auto type_of = [&](const NamedTensor& tensor) -> std::string_view {
+    if (tensor.shape.rank() == 0 && tensor.name.ends_with("num_batches_tracked")) return "I64";
+    const auto narrow = narrow_types.find(tensor.name);
+    if (narrow == narrow_types.end()) return "F32";
+    return narrow->second == DType::f16 ? "F16" : "BF16";
+  };
+  const auto width_of = [&](const NamedTensor* tensor) {
+    return std::ranges::find(kTypes, type_of(*tensor), &StoredType::name)->bytes;
+  };
+  // The widest come first, so that every value is aligned.
+  std::vector<const NamedTensor*> order;
+  order.reserve(contents.tensors.size());
+  for (const NamedTensor& tensor : contents.tensors) order.push_back(&tensor);
+  std::ranges::stable_sort(order, std::greater(), width_of);
+
   Json header = Json::object();
   if (!contents.metadata.empty()) header[kMetadataKey] = contents.metadata;
-  std::vector<std::string_view> pieces(2);  // the header's length, and the header
-  std::vector<std::int64_t> counters;
-  counters.reserve(contents.tensors.size());
   Index end = 0;
-  // The counters come first, so that every value is aligned.
-  for (const bool counters_now : {true, false}) {
-    for (const NamedTensor& tensor : contents.tensors) {
-      const bool is_counter =
-          tensor.shape.rank() == 0 && tensor.name.ends_with("num_batches_tracked");
-      if (is_counter != counters_now) continue;
-      if (std::ssize(tensor.values) != tensor.shape.elements() || header.contains(tensor.name)) {
-        fail("the tensor {} comes twice or does not fill its shape", tensor.name);
-      }
-      if (is_counter) {
-        counters.push_back(std::llround(tensor.values[0]));
-        pieces.emplace_back(reinterpret_cast<const char*>(&counters.back()), sizeof(std::int64_t));
-      } else {
-        pieces.emplace_back(reinterpret_cast<const char*>(tensor.values.data()),
-                            tensor.values.size() * sizeof(float));
-      }
-      Json& fields = header[tensor.name];
-      fields["dtype"] = is_counter ? "I64" : "F32";
-      fields["shape"] = std::vector<Index>(tensor.shape.begin(), tensor.shape.end());
-      fields["data_offsets"] = std::vector<Index>{end, end + std::ssize(pieces.back())};
-      end += std::ssize(pieces.back());
+  for (const NamedTensor* tensor : order) {
+    if (std::ssize(tensor->values) != tensor->shape.elements() || header.contains(tensor->name)) {
+      fail("the tensor {} comes twice or does not fill its shape", tensor->name);
+    }
+    const Index bytes = tensor->shape.elements() * width_of(tensor);
+    header[tensor->name] = fields_of(type_of(*tensor), tensor->shape, end, end + bytes);
+    end += bytes;
+  }
+
+  const auto append = [&](const auto& values) {
+    const auto bytes = std::as_bytes(std::span(values));
+    file.write_at(start, bytes);
+    start += std::ssize(bytes);
+  };
+  append(framed(header));
+  for (const NamedTensor* tensor : order) {
+    if (type_of(*tensor) == "F32") {
+      append(tensor->values);
+    } else if (type_of(*tensor) == "I64") {
+      append(std::array<std::int64_t, 1>{std::llround(tensor->values[0])});
+    } else {
+      const DType dtype = narrow_types.at(tensor->name);
+      std::vector<std::uint16_t> bits(tensor->values.size());
+      std::ranges::transform(tensor->values, bits.begin(),
+                             [&](float value) { return narrow(dtype, value); });
+      append(bits);
     }
   }
-  std::string text = header.dump(-1, ' ', false, Json::error_handler_t::replace);
-  text.resize(round_up(std::ssize(text), kLengthBytes), ' ');
-  const std::uint64_t length = text.size();
-  pieces[0] = {reinterpret_cast<const char*>(&length), sizeof length};
-  pieces[1] = text;
-  write_atomically(path, pieces);
+}
+
+void write_safetensors(const std::filesystem::path& path, const Safetensors& contents) {
+  write_atomically(path, [&](const std::filesystem::path& unfinished) {
+    const File file = File::for_writing(unfinished);
+    write_safetensors(file, 0, contents, {});
+    file.sync();
+  });
+}
+
+std::string safetensors_header(const std::string& name, const Shape& shape) {
+  Json header;
+  header[name] = fields_of("F32", shape, 0, shape.elements() * Index{sizeof(float)});
+  return framed(header);
 }
 
 }  // namespace lockstep::io

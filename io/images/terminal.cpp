@@ -1,12 +1,13 @@
 #include "io/images/terminal.h"
 
 #include <fmt/core.h>
+#include <sys/ioctl.h>
 
 #include <algorithm>
 
 namespace lockstep::io {
 
-std::string draw_as_text(const Image& image, bool in_colour) {
+std::string draw_as_text(const Image& image, bool in_colour, std::span<const std::string> caption) {
   constexpr Index kMostColumns = 48;
   constexpr std::string_view kShades = " .:-=+*#%@";
   const Index longer = std::max({image.height, image.width, kMostColumns});
@@ -27,9 +28,18 @@ std::string draw_as_text(const Image& image, bool in_colour) {
       text += fmt::format("\033[38;2;{};{};{};48;2;{};{};{}m\u2580", upper[0], upper[1], upper[2],
                           lower[0], lower[1], lower[2]);
     }
-    text += in_colour ? "\033[0m\n" : "\n";
+    if (in_colour) text += "\033[0m";
+    text += line < std::ssize(caption) ? "  " + caption[line] + "\n" : "\n";
   }
+  for (Index line = lines; line < std::ssize(caption); ++line)
+    text += std::string(columns + 4, ' ') + caption[line] + "\n";
   return text;
+}
+
+// Under mpirun the output is a terminal even when it ends in a file, but one without a size.
+bool output_takes_colour() {
+  winsize size{};
+  return ioctl(fileno(stdout), TIOCGWINSZ, &size) == 0 && size.ws_col > 0;
 }
 
 }  // namespace lockstep::io

@@ -2,6 +2,7 @@
 
 #include <span>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "kernels/api/device.h"
@@ -38,12 +39,21 @@ class Program {
     return constants_.back().tensor;
   }
 
+  // For passes, which take the instructions out and put their own back.
+  std::vector<Instruction> take_instructions() { return std::exchange(instructions_, {}); }
+  void append(Instruction instruction) { instructions_.push_back(std::move(instruction)); }
+  // Adds to the set-up, which runs before any kernel is prepared. What `op` writes lasts.
+  void emit_once(Op op);
+  bool is_temporary(const Tensor& tensor) const;
+
+  const std::vector<Op>& set_up() const { return set_up_; }
   const std::vector<Instruction>& instructions() const { return instructions_; }
   const std::vector<Tensor>& temporaries() const { return temporaries_; }
   const std::vector<Constant>& constants() const { return constants_; }
 
  private:
   std::string label_;
+  std::vector<Op> set_up_;
   std::vector<Instruction> instructions_;
   std::vector<Tensor> temporaries_;
   std::vector<Constant> constants_;

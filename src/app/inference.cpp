@@ -1,5 +1,8 @@
 #include "src/app/inference.h"
 
+#include <chrono>
+
+#include "src/app/engines.h"
 #include "src/app/settings.h"
 #include "src/runtime/agreement.h"
 
@@ -22,9 +25,10 @@ io::ChosenData open_data(Job& job, const std::string& command, const LoadedModel
 
 }  // namespace
 
-Inference::Inference(Job& job, const std::string& command) : job_(job) {
+Inference::Inference(Job& job, const std::string& command, bool verifies) : job_(job) {
   const Options& options = job.options;
   LoadedModel loaded = load_model(job, options.required("load", command));
+  take_precision(job, loaded);
   io::ChosenData data;
   on_every_rank(job.world(), [&] { data = open_data(job, command, loaded); });
   split_ = data.val;
@@ -45,19 +49,53 @@ Inference::Inference(Job& job, const std::string& command) : job_(job) {
                counted(split_->info().size, "sample"));
   for (const std::string& note : data.notes) job.log.warning("{}", note);
 
-  Device& device = *back_end_.device;
+  prepare(engine_, *back_end_.device, weights, true);
+  if (!verifies) return;
+  if (options.text("precision") == "tf32") without_tf32_ = job.open_back_end("fp32");
+  prepare(plain_, without_tf32_.device ? *without_tf32_.device : *back_end_.device, weights, false);
+}
+
+void Inference::prepare(Runner& runner, Device& device, const Weights& weights, bool optimised) {
+  const Options& options = job_.options;
   const DeviceFacts facts = device.facts();
-  model_.emplace(graph_, BucketOptions(),
-                 ComputeFormat{compute_format(options).activations, facts.pixel_alignment});
-  evaluator_.emplace(
-      *model_, split_,
-      Evaluator::Options{.batch = ceil_div(options.integer("batch"), job.world().size()),
-                         .centre_crop = card_.centre_crop,
-                         .workers = loader_workers(options, split_->info(), facts)});
-  tune(device, evaluator_->program());
-  share_pool(device, {&evaluator_->program()});
-  upload_model(device, *model_, weights, card_.normalization);
-  evaluator_->prepare(device);
+  const DType activations = optimised ? compute_format(options).activations : DType::f32;
+  Evaluator::Options wishes{.batch = ceil_div(options.integer("batch"), job_.world().size()),
+                            .centre_crop = card_.centre_crop,
+                            .workers = loader_workers(options, split_->info(), facts)};
+  if (optimised) wishes.engine = Caches{facts.threads, facts.cache_bytes};
+
+  runner.device = &device;
+  const ModelTensors& model = runner.model.emplace(
+      graph_, BucketOptions(), ComputeFormat{activations, facts.pixel_alignment});
+  Evaluator& evaluator = runner.evaluator.emplace(model, split_, wishes);
+  tune(device, evaluator.program());
+  share_pool(device, {&evaluator.program()});
+  upload_model(device, model, weights, card_.normalization);
+  evaluator.prepare(device);
+}
+
+Score Inference::run(const std::function<void(const Evaluator::Batch&)>& on_round) {
+  const Index samples = split_->info().size;
+  const auto report = [&](const Evaluator::Batch& batch) {
+    if (on_round) on_round(batch);
+    const Index done = batch.samples.first + batch.samples.count * job_.world().size();
+    job_.log.progress(std::min(done, samples), samples, "running");
+  };
+  const auto start = std::chrono::steady_clock::now();
+  const Score score = engine_.evaluator->run(job_.world(), {.on_round = report}).value();
+  const std::chrono::duration<double> seconds = std::chrono::steady_clock::now() - start;
+  job_.log.end_progress();
+  job_.log.info("time     {:.3f} s, {:.1f} images/s", seconds.count(),
+                static_cast<double>(samples) / seconds.count());
+  return score;
+}
+
+Comparison Inference::compare() {
+  const Comparison found = lockstep::compare(
+      {*engine_.evaluator, *engine_.device}, {*plain_.evaluator, *plain_.device}, job_.world(),
+      [&](Index done, Index rounds) { job_.log.progress(done, rounds, "verifying"); });
+  job_.log.end_progress();
+  return found;
 }
 
 }  // namespace lockstep

@@ -60,14 +60,14 @@ void Job::print(const std::string& text) const {
     fail("cannot write to standard output");
 }
 
-BackEnd Job::open_back_end() {
+BackEnd Job::open_back_end(const std::string& precision) {
   const bool reproducible = options.is_on("reproducible");
   // oneDNN's sums change with the number of threads, so that must not follow from the ranks.
   if (reproducible) options.assume("threads", "1");
   BackEnd back_end =
       lockstep::open_back_end(options.choice<DeviceWish>("device"),
                               {.threads = static_cast<int>(options.integer("threads")),
-                               .allow_tf32 = options.text("precision") == "tf32",
+                               .allow_tf32 = precision == "tf32",
                                .reproducible = reproducible,
                                .capture_graphs = options.is_on("cuda-graphs"),
                                .transport = options.choice<Transport>("transport")},
@@ -77,7 +77,7 @@ BackEnd Job::open_back_end() {
     require_same("device, which --reproducible cannot allow",
                  facts.model + ", " + back_end.libraries);
   const Topology& topology = cluster.topology();
-  log.info("device   {} ({}), {}; {} on {}{}", facts.kind, facts.model, options.text("precision"),
+  log.info("device   {} ({}), {}; {} on {}{}", facts.kind, facts.model, precision,
            counted(topology.ranks(), "rank"), counted(topology.nodes(), "node"),
            facts.kind == "cpu" ? ", " + counted(facts.threads, "thread") + " each"
                                : ", through " + facts.transport);

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "io/data/generated.h"
+#include "io/formats/engine_file.h"
 #include "io/formats/safetensors.h"
 #include "io/loader/augmentation.h"
 #include "src/runtime/agreement.h"
@@ -16,6 +17,12 @@ namespace {
 
 io::CheckpointFile read_weights(const std::filesystem::path& path, Log& log) {
   io::CheckpointFile file;
+  if (io::is_engine(path)) {
+    io::EngineFile engine = io::read_engine(path);
+    file.metadata = {{"model", engine.model}, {"precision", engine.precision}};
+    file.groups["weights"] = std::move(engine.tensors);
+    return file;
+  }
   if (path.extension() == ".safetensors") {
     io::Safetensors contents = io::read_safetensors(path);
     if (contents.metadata.contains(kCardKeyInSafetensors))
@@ -108,6 +115,7 @@ LoadedModel load_model(Job& job, const std::string& path) {
   broadcast(job.world(), file);
 
   LoadedModel loaded{path, std::move(file.groups["weights"])};
+  loaded.precision = file.metadata["precision"];
   if (file.metadata.contains("run"))
     loaded.run_options = decode({file.metadata}, path).identity.options;
   const std::string name = job.options.text("model");

@@ -17,6 +17,7 @@ struct LoadedModel {
   // Foreign weights tell only their channels and classes. The rest of the card is the usual.
   bool is_foreign = false;
   std::map<std::string, std::string> run_options;  // of a checkpoint
+  std::string precision;                           // of an engine
 };
 
 // Collective: rank 0 reads a run folder, a checkpoint or a .safetensors file for all.

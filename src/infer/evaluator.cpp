@@ -1,8 +1,5 @@
 #include "src/infer/evaluator.h"
 
-#include <array>
-#include <cmath>
-
 namespace lockstep {
 namespace {
 
@@ -16,45 +13,14 @@ std::unique_ptr<io::Loader> make_loader(const ModelTensors& model, io::SplitPtr 
                                           .workers = options.workers});
 }
 
-// Losses are added as integers, whose sum does not depend on its order.
-class Tally {
- public:
-  void add(const SampleResult& result) {
-    sums_[kCorrect] += result.label_place == 0 ? 1 : 0;
-    sums_[kCorrectInFive] += result.label_place < 5 ? 1 : 0;
-    if (!(result.loss < kLargestLoss)) {
-      ++sums_[kBroken];
-      return;
-    }
-    const double whole = std::floor(result.loss);
-    sums_[kWhole] += static_cast<Index>(whole);
-    sums_[kFraction] += std::llround((result.loss - whole) * kUnit);
-  }
-
-  Score over(const mpi::Group& ranks, Index samples) {
-    ranks.sum(sums_);
-    const double loss =
-        static_cast<double>(sums_[kWhole]) + static_cast<double>(sums_[kFraction]) / kUnit;
-    return {samples, sums_[kCorrect], sums_[kCorrectInFive],
-            sums_[kBroken] > 0 ? NAN : loss / static_cast<double>(samples)};
-  }
-
- private:
-  enum Field { kCorrect, kCorrectInFive, kBroken, kWhole, kFraction, kFields };
-  static constexpr double kUnit = 0x1p30;
-  static constexpr double kLargestLoss = 0x1p32;
-
-  std::array<Index, kFields> sums_{};
-};
-
 }  // namespace
 
 Evaluator::Evaluator(const ModelTensors& model, const io::SplitPtr& split, const Options& options)
     : samples_(split->info().size),
       batch_(std::min(options.batch, samples_)),
       loader_(make_loader(model, split, options)),
-      step_(model, InputPacket(batch_, split->info().pixel_type, loader_->pixel_capacity(batch_))) {
-}
+      step_(model, InputPacket(batch_, split->info().pixel_type, loader_->pixel_capacity(batch_)),
+            options.engine) {}
 
 void Evaluator::prepare(Device& device) {
   device.give_memory(step_.results);
@@ -64,38 +30,62 @@ void Evaluator::prepare(Device& device) {
   readback_.emplace(device, std::vector{step_.results, step_.logits});
 }
 
-Range Evaluator::samples_of(Index batch) const {
-  return {batch * batch_, std::min(batch_, samples_ - batch * batch_)};
+Range Evaluator::samples_of(Index round) const {
+  const Index first = std::min((round * ranks_ + rank_) * batch_, samples_);
+  return {first, std::min(batch_, samples_ - first)};
+}
+
+Index Evaluator::start(const mpi::Group& ranks) {
+  rank_ = ranks.rank();
+  ranks_ = ranks.size();
+  const Index batches = ceil_div(samples_, batch_);
+  feed_->start({0, even_share(batches, ranks_, rank_).count}, [this](Index round) {
+    return Feed::Wanted{0, samples_of(round)};
+  });
+  return ceil_div(batches, ranks_);
+}
+
+void Evaluator::load(Index round) {
+  if (samples_of(round).count > 0) feed_->deliver();
+}
+
+void Evaluator::compute(Index round) {
+  if (samples_of(round).count == 0) return;
+  executor_->run();
+  readback_->take();
+}
+
+Evaluator::Batch Evaluator::collect(Index round) {
+  const Range samples = samples_of(round);
+  if (samples.count == 0) return {samples};
+  const std::vector<Tensor>& outputs = readback_->read();
+  const auto count = static_cast<std::size_t>(samples.count);
+  return {samples,
+          {outputs[0].data<const SampleResult>(), count},
+          {outputs[1].data<const float>(), count * outputs[1].shape()[1]}};
 }
 
 std::optional<Score> Evaluator::run(const mpi::Group& ranks, const Listener& listener) {
-  const Index batches = ceil_div(samples_, batch_);
-  const Range own = even_share(batches, ranks.size(), ranks.rank());
-  feed_->start(own, [this](Index batch) { return Feed::Wanted{0, samples_of(batch)}; });
-
+  const Index rounds = start(ranks);
   Tally tally;
-  Index next_read = own.first;
-  const auto read_oldest = [&] {
-    const std::vector<Tensor>& outputs = readback_->read();
-    const std::span results(outputs[0].data<const SampleResult>(), samples_of(next_read++).count);
-    for (const SampleResult& result : results) tally.add(result);
-    if (!listener.on_batch) return;
-    listener.on_batch(results, {outputs[1].data<float>(), results.size() * outputs[1].shape()[1]});
+  Index computed = 0;
+  Index collected = 0;
+  const auto collect_oldest = [&] {
+    const Batch batch = collect(collected++);
+    tally.add(batch.results);
+    if (listener.on_round) listener.on_round(batch);
   };
 
   bool stopped = false;
-  for (Index round = 0; round < ceil_div(batches, ranks.size()) && !stopped; ++round) {
-    if (round < own.count) {
-      feed_->deliver();
-      executor_->run();
-      readback_->take();
-      if (readback_->full()) read_oldest();
-    }
+  while (computed < rounds && !stopped) {
+    load(computed);
+    compute(computed++);
+    if (computed - collected == Readback::kDepth) collect_oldest();
     stopped = listener.should_stop && listener.should_stop();
   }
-  while (readback_->pending() > 0) read_oldest();
+  while (collected < computed) collect_oldest();
   if (stopped) return std::nullopt;
-  return tally.over(ranks, samples_);
+  return tally.over(ranks);
 }
 
 }  // namespace lockstep

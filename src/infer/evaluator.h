@@ -14,21 +14,27 @@
 
 namespace lockstep {
 
-// Runs a model over a split, every sample exactly once. Batches are cut from the split's start and
-// ranks take runs of them, so the result does not depend on the number of ranks.
+// Runs a model over a split, every sample exactly once. Batches are cut from the split's start, so
+// the result does not depend on the number of ranks. In each round, the ranks take the next batches
+// in their order.
 class Evaluator {
  public:
   struct Options {
     Index batch = 0;  // on one rank
     bool centre_crop = false;
     int workers = 1;
+    std::optional<Caches> engine;  // see EvaluationStep
   };
+  // This rank's part of a round. In the last it may be empty.
+  struct Batch {
+    Range samples;
+    std::span<const SampleResult> results;
+    std::span<const float> logits;
+  };
+  // All ranks call these equally often and in the same order, so both may be collective.
   struct Listener {
-    // This rank's batches, in order.
-    std::function<void(std::span<const SampleResult> results, std::span<const float> logits)>
-        on_batch;
-    // Collective: all ranks ask equally often, and must get the same answer.
-    std::function<bool()> should_stop;
+    std::function<void(const Batch&)> on_round;
+    std::function<bool()> should_stop;  // all ranks must get the same answer
   };
 
   // Only plans: the step's temporaries need their memory before `prepare`.
@@ -39,11 +45,19 @@ class Evaluator {
   // Collective. Empty if it was stopped.
   std::optional<Score> run(const mpi::Group& ranks, const Listener& listener = {});
 
+  // The parts of `run`, for a caller that sets the pace. After `start`, which returns the number of
+  // rounds, each round is loaded, computed, and at most Readback::kDepth rounds later collected.
+  Index start(const mpi::Group& ranks);
+  void load(Index round);
+  void compute(Index round);
+  Batch collect(Index round);  // valid until the next `compute`
+
  private:
-  Range samples_of(Index batch) const;
+  Range samples_of(Index round) const;
 
   Index samples_;
   Index batch_;
+  int rank_ = 0, ranks_ = 1;
   std::unique_ptr<io::Loader> loader_;  // until the feed takes it
   EvaluationStep step_;
   std::optional<Feed> feed_;

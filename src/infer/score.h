@@ -1,7 +1,11 @@
 #pragma once
 
+#include <array>
+#include <span>
 #include <string>
 
+#include "kernels/api/ops/ends.h"
+#include "kernels/mpi/group.h"
 #include "src/runtime/json_object.h"
 
 namespace lockstep {
@@ -14,6 +18,18 @@ struct Score {
 
   double top1() const { return static_cast<double>(correct) / static_cast<double>(total); }
   double top5() const { return static_cast<double>(correct_in_five) / static_cast<double>(total); }
+};
+
+// Losses are added as integers, whose sum does not depend on its order.
+class Tally {
+ public:
+  void add(std::span<const SampleResult> results);
+  Score over(const mpi::Group& ranks) const;  // collective
+
+ private:
+  enum Field { kSamples, kCorrect, kCorrectInFive, kBroken, kWhole, kFraction, kFields };
+
+  std::array<Index, kFields> sums_{};
 };
 
 std::string describe(const Score& score);

@@ -3,8 +3,23 @@
 #include "layers/graph/layer.h"
 
 namespace lockstep {
+namespace {
 
-EvaluationStep::EvaluationStep(const ModelTensors& model, InputPacket packet)
+void optimise(Program& program, const ModelTensors& model, const Caches& caches) {
+  FixedBlocks fixed;
+  for (const Tensor& tensor :
+       {model.weights, model.narrow_weights, model.running_mean, model.running_variance}) {
+    if (tensor) fixed.insert(tensor.block().get());
+  }
+  fold_constants(program, fixed);
+  fuse_products(program, fixed);
+  cut_into_passes(program, fixed, caches);
+}
+
+}  // namespace
+
+EvaluationStep::EvaluationStep(const ModelTensors& model, InputPacket packet,
+                               const std::optional<Caches>& engine)
     : input(std::move(packet)),
       results(Tensor::records<SampleResult>(input.labels.elements())),
       logits(DType::f32, model.graph->logits().shape.batched(input.labels.elements())) {
@@ -19,6 +34,7 @@ EvaluationStep::EvaluationStep(const ModelTensors& model, InputPacket packet)
   program.set_label("loss");
   program.emit(Convert{pass.output(), logits});
   program.emit(CrossEntropy{.logits = logits, .labels = input.labels, .results = results});
+  if (engine) optimise(program, model, *engine);
 }
 
 }  // namespace lockstep

@@ -1,12 +1,18 @@
 #pragma once
 
+#include <optional>
+
+#include "layers/passes/inference.h"
 #include "src/plan/model_tensors.h"
 
 namespace lockstep {
 
 // Forward and the loss for one batch, with batch norm frozen and no dropout.
 struct EvaluationStep {
-  EvaluationStep(const ModelTensors& model, InputPacket packet);
+  // The plain step follows the weights as they are trained. With `engine`, it is optimised for
+  // those caches, and the weights must not change once it is prepared.
+  EvaluationStep(const ModelTensors& model, InputPacket packet,
+                 const std::optional<Caches>& engine = {});
 
   InputPacket input;
   Tensor results;  // SampleResult records

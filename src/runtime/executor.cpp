@@ -39,6 +39,12 @@ Executor::Executor(Device& device, const Program& program, Timing timing) : devi
     device.give_memory(constant.tensor);
     device.write(constant.tensor, constant.bytes.data());
   }
+  for (const Op& op : program.set_up()) {
+    for (const Operand& operand : operands_of(op)) {
+      if (operand.written) allocate_zeros(device, operand.tensor);
+    }
+    device.run(op);
+  }
 
   const LaunchOrder order(program, timing);
   stamps_ = order.stamps;

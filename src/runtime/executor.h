@@ -20,7 +20,8 @@ void allocate_zeros(Device& device, const Tensor& tensor);
 // Replays a program. Everything is allocated, chosen and ordered once, when it is made.
 class Executor {
  public:
-  // The program's tensors, but for its constants, must have their memory.
+  // The program's tensors, but for its constants and what its set-up writes, must have their
+  // memory.
   Executor(Device& device, const Program& program, Timing timing = Timing::none);
   Executor(const Executor&) = delete;
   Executor& operator=(const Executor&) = delete;

@@ -1,18 +1,68 @@
+#include <array>
+#include <cmath>
+
 #include "src/app/commands/commands.h"
 #include "src/app/inference.h"
+#include "src/runtime/agreement.h"
 
 namespace lockstep::commands {
+namespace {
+
+double tolerance_of(const Options& options) {
+  constexpr std::array kByPrecision{1e-4, 2e-2, 1e-1, 2e-2};  // fp32, tf32, bf16, fp16
+  return options.real("tolerance", kByPrecision[options.choice<int>("precision")]);
+}
+
+std::string report_text(const Comparison& found, const std::string& precision, double tolerance) {
+  const auto line = [](const std::string& name, const Comparison::Side& side) {
+    return fmt::format("{:12} {:8.3f} s  {}\n", name, side.seconds, describe(side.score));
+  };
+  return line("engine " + precision, found.engine) + line("plain fp32", found.plain) +
+         fmt::format(
+             "speed-up {:.2f}; largest difference {:.3g}, which is {:.2g} of the largest logit "
+             "(tolerance {:g}); {} of {} predictions changed\n",
+             found.plain.seconds / found.engine.seconds, found.largest_difference,
+             found.relative_difference(), tolerance, found.changed_predictions,
+             found.plain.score.total);
+}
+
+void verify(Job& job) {
+  const Comparison found = Inference(job, "eval", true).compare();
+  const std::string precision = job.options.text("precision");
+  const double tolerance = tolerance_of(job.options);
+  const bool passed = found.relative_difference() <= tolerance;
+
+  JsonObject result = json_of(found.engine.score);
+  result.set("precision", precision).set("plain", json_of(found.plain.score));
+  result.set("engine_seconds", found.engine.seconds).set("plain_seconds", found.plain.seconds);
+  result.set("largest_difference", found.largest_difference);
+  result.set("relative_difference", found.relative_difference()).set("tolerance", tolerance);
+  result.set("changed_predictions", found.changed_predictions).set("passed", passed);
+  on_root(job.world(), [&] {
+    job.print(job.wants_json() ? result.line() : report_text(found, precision, tolerance));
+    if (passed) return;
+    if (!std::isfinite(found.largest_difference)) {
+      fail("--verify: some logits are not finite. {}",
+           precision == "fp16" ? "If the plain loss is, fp16 has overflowed: use --precision bf16"
+                               : "Check the weights, and --scale, --mean and --std");
+    }
+    fail(
+        "--verify: the engine's logits differ from the plain graph's by {:.2g} of the largest, "
+        "and --tolerance is {:g}. {} a larger --tolerance",
+        found.relative_difference(), tolerance,
+        precision == "fp32" ? "If that will do, give" : "Give a wider --precision, or");
+  });
+}
+
+}  // namespace
 
 ExitCode eval(Job& job) {
-  Inference inference(job, "eval");
-  const Index share = ceil_div(inference.split().info().size, job.world().size());
-  Index done = 0;
-  const Score score = inference.run({.on_batch = [&](auto results, auto /*logits*/) {
-    done = std::min(done + std::ssize(results), share);
-    job.log.progress(done, share, "evaluating");
-  }});
-  job.log.end_progress();
-  job.print(job.wants_json() ? json_of(score).line() : describe(score) + "\n");
+  if (job.options.is_on("verify")) {
+    verify(job);
+  } else {
+    const Score score = Inference(job, "eval").run();
+    job.print(job.wants_json() ? json_of(score).line() : describe(score) + "\n");
+  }
   return ExitCode::finished;
 }
 

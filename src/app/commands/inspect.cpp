@@ -1,5 +1,7 @@
+#include "io/formats/engine_file.h"
 #include "io/formats/safetensors.h"
 #include "src/app/commands/commands.h"
+#include "src/app/engines.h"
 #include "src/runtime/agreement.h"
 #include "src/train/checkpoint.h"
 #include "src/train/run_folder.h"
@@ -48,7 +50,9 @@ void inspect_safetensors(Job& job, const fs::path& path) {
 }
 
 void inspect_path(Job& job, const fs::path& path) {
-  if (path.extension() == ".safetensors") {
+  if (io::is_engine(path)) {
+    inspect_engine(job, path);
+  } else if (path.extension() == ".safetensors") {
     inspect_safetensors(job, path);
   } else if (RunFolder::around(path) || (fs::is_regular_file(path) && io::is_checkpoint(path))) {
     inspect_checkpoint(job, path);

@@ -1,5 +1,3 @@
-#include <sys/ioctl.h>
-
 #include <algorithm>
 
 #include "io/data/survey.h"
@@ -100,12 +98,9 @@ std::string class_table(const std::vector<Findings>& all) {
 
 std::string sample_text(const io::Split& split, Index sample) {
   const io::SplitInfo& info = split.info();
-  // Under mpirun the output is a terminal even when it ends in a file, but one without a size.
-  winsize size{};
-  const bool in_colour = ioctl(fileno(stdout), TIOCGWINSZ, &size) == 0 && size.ws_col > 0;
   return fmt::format("\nsample {} of {} ({}){}\n{}", sample, info.name, split.source(sample),
                      info.labelled ? ": " + info.class_name(split.label(sample)) : "",
-                     io::draw_as_text(picture_of(split, sample), in_colour));
+                     io::draw_as_text(picture_of(split, sample), io::output_takes_colour()));
 }
 
 JsonObject json_of(const std::vector<Findings>& all) {

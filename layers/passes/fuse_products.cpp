@@ -1,0 +1,153 @@
+#include <algorithm>
+#include <optional>
+#include <unordered_map>
+
+#include "layers/passes/inference.h"
+
+namespace lockstep {
+namespace {
+
+bool is_whole(const Tensor& tensor) { return tensor.bytes() == tensor.block()->bytes; }
+
+// The parts of a FusedConv or a FusedDense.
+struct Fused {
+  const Tensor* x;
+  Out* y;
+  Finish* finish;
+};
+
+std::optional<Fused> as_fused(Op& op) {
+  const auto parts = [](auto* fused) {
+    return Fused{&fused->product.x, &fused->product.y, &fused->finish};
+  };
+  if (auto* conv = std::get_if<FusedConv>(&op)) return parts(conv);
+  if (auto* dense = std::get_if<FusedDense>(&op)) return parts(dense);
+  return std::nullopt;
+}
+
+class Fuser {
+ public:
+  Fuser(Program& program, FixedBlocks& fixed)
+      : program_(program), fixed_(fixed), pending_(program.take_instructions()) {
+    for (const Instruction& instruction : pending_) {
+      for (const Operand& operand : operands_of(instruction.op))
+        ++uses_[operand.tensor.block().get()];
+    }
+  }
+
+  void run() {
+    for (Instruction& instruction : pending_) {
+      freeze(instruction.op);
+      if (const auto* affine = std::get_if<Affine>(&instruction.op)) {
+        if (std::optional<Instruction> host = take_host(*affine)) {
+          absorb(*as_fused(host->op), *affine);
+          instruction = std::move(*host);
+        }
+      }
+      done_.push_back(std::move(instruction));
+    }
+    for (std::size_t at = 0; at < done_.size(); ++at) {
+      overwrite_residual(at);
+      program_.append(done_[at]);
+    }
+  }
+
+ private:
+  bool is_fixed(const Tensor& tensor) const {
+    return !tensor || fixed_.contains(tensor.block().get());
+  }
+
+  void freeze(Op& op) const {
+    if (const auto* conv = std::get_if<ConvForward>(&op); conv && is_fixed(conv->filter)) {
+      op = FusedConv{*conv};
+    } else if (const auto* dense = std::get_if<DenseForward>(&op);
+               dense && is_fixed(dense->weights)) {
+      op = FusedDense{*dense};
+    }
+  }
+
+  // A Finish scales, shifts, adds and rectifies, once each and in that order. Only a bias can be
+  // carried through a later scale, by an Affine whose input it is.
+  static bool has_room(const Finish& finish) {
+    return !finish.relu && !finish.residual && !finish.scale &&
+           (!finish.shift || finish.shift.offset() % 16 == 0);
+  }
+
+  // The op that makes the input of `next` for it alone, if that can wait until `next` is due.
+  std::optional<Instruction> take_host(const Affine& next) {
+    // Naming every field makes a new one an error here, and not a silent loss.
+    const auto& [relu, x, scale, shift, residual, y, mask] = next;
+    if (mask || !is_fixed(scale) || !is_fixed(shift) || uses_[x.block().get()] != 2 ||
+        !program_.is_temporary(x) || !is_whole(x)) {
+      return std::nullopt;
+    }
+    std::unordered_set<const Block*> overwritten{y.block().get()};
+    for (auto earlier = done_.rbegin(); earlier != done_.rend(); ++earlier) {
+      if (const auto host = as_fused(earlier->op); host && host->y->block() == x.block()) {
+        if (host->y->shape() != x.shape() || y.shape() != x.shape() || !has_room(*host->finish) ||
+            overwritten.contains(host->x->block().get())) {
+          return std::nullopt;
+        }
+        Instruction taken = std::move(*earlier);
+        done_.erase(std::next(earlier).base());
+        return taken;
+      }
+      for (const Operand& operand : operands_of(earlier->op)) {
+        if (operand.written) overwritten.insert(operand.tensor.block().get());
+      }
+    }
+    return std::nullopt;
+  }
+
+  void absorb(const Fused& host, const Affine& next) {
+    Tensor shift = host.finish->shift ? host.finish->shift : next.shift;
+    if (host.finish->shift && (next.scale || next.shift)) {
+      const Tensor bias = shift.reshaped({1, shift.elements()});
+      const Tensor carried(DType::f32, bias.shape());
+      program_.emit_once(Affine{.x = bias, .scale = next.scale, .shift = next.shift, .y = carried});
+      fixed_.insert(carried.block().get());
+      shift = carried.row(0);
+    }
+    *host.finish = {next.relu, next.scale, shift, next.residual};
+    *host.y = next.y;
+  }
+
+  // Writing where it has just read spares the op a third of its traffic to memory.
+  void overwrite_residual(std::size_t at) {
+    const std::optional<Fused> op = as_fused(done_[at].op);
+    if (!op || !op->finish->residual) return;
+    const Tensor residual = op->finish->residual;
+    const Tensor y = *op->y;
+    const auto touches = [](const Tensor& tensor) {
+      return [block = tensor.block()](const Instruction& instruction) {
+        return std::ranges::any_of(operands_of(instruction.op), [&](const Operand& operand) {
+          return operand.tensor.block() == block;
+        });
+      };
+    };
+    const std::span all(done_);
+    if (!program_.is_temporary(residual) || !program_.is_temporary(y) || !is_whole(residual) ||
+        !is_whole(y) || residual.block() == op->x->block() ||
+        std::ranges::any_of(all.first(at), touches(y)) ||
+        std::ranges::any_of(all.subspan(at + 1), touches(residual))) {
+      return;
+    }
+    for (Instruction& instruction : all.subspan(at)) {
+      for (Tensor* tensor : tensors_of(instruction.op)) {
+        if (tensor->block() == y.block())
+          *tensor = residual.view(tensor->offset(), tensor->dtype(), tensor->shape());
+      }
+    }
+  }
+
+  Program& program_;
+  FixedBlocks& fixed_;
+  std::vector<Instruction> pending_, done_;
+  std::unordered_map<const Block*, int> uses_;
+};
+
+}  // namespace
+
+void fuse_products(Program& program, FixedBlocks& fixed) { Fuser(program, fixed).run(); }
+
+}  // namespace lockstep
