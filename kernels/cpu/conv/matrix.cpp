@@ -108,13 +108,20 @@ HWY_INLINE void multiply_tile(const Product& product, const Corner& corner, Inde
       for (int j = 0; j < kVectors; ++j) sums[i][j] += load(from, j);
     }
   }
-  if (ending.shift != nullptr || ending.relu) {
-    const Floats threshold = relu_threshold(ending.relu);
+  if (ending.shift != nullptr) {
 #pragma GCC unroll 16
     for (int j = 0; j < kVectors; ++j) {
-      const Floats shift = ending.shift ? load(ending.shift + (c - product.c), j) : zeros();
+      const Floats shift = load(ending.shift + (c - product.c), j);
 #pragma GCC unroll 16
-      for (int i = 0; i < kRows; ++i) sums[i][j] = zero_up_to(threshold, sums[i][j] + shift);
+      for (int i = 0; i < kRows; ++i) sums[i][j] += shift;
+    }
+  }
+  // A branch: a threshold would be kept in a register, and the loop above has none to spare.
+  if (ending.relu) {
+#pragma GCC unroll 16
+    for (int i = 0; i < kRows; ++i) {
+#pragma GCC unroll 16
+      for (int j = 0; j < kVectors; ++j) sums[i][j] = zero_up_to(zeros(), sums[i][j]);
     }
   }
 #pragma GCC unroll 16
