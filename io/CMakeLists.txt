@@ -39,6 +39,7 @@ add_library(
   formats/engine_file.cpp
   formats/ini.cpp
   formats/safetensors.cpp
+  formats/seal.cpp
   formats/tensorboard.cpp
   hdf5/library.cpp
   hdf5/reader.cpp

@@ -10,7 +10,7 @@ readonly packages=(
   build-essential cmake ninja-build ccache pkg-config libopenmpi-dev openmpi-bin libhdf5-dev
   libdnnl-dev libhwy-dev libfmt-dev nlohmann-json3-dev libxxhash-dev libboost-program-options-dev
   zlib1g-dev liblzf-dev libjpeg-dev libpng-dev libprotobuf-dev protobuf-compiler libgtest-dev
-  libgmock-dev libboost-context-dev dataset-fashion-mnist iproute2 procps python3-matplotlib
+  libgmock-dev libboost-context-dev dataset-fashion-mnist iproute2 procps python3-matplotlib time
 )
 
 list_requirements() {

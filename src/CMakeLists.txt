@@ -7,7 +7,7 @@ add_library(lockstep_plan STATIC
   plan/arena_layout.cpp plan/batch_split.cpp plan/costs.cpp plan/evaluation_step.cpp
   plan/input_packet.cpp plan/lane_order.cpp plan/local_sum.cpp plan/memory_fit.cpp
   plan/memory_plan.cpp plan/model_tensors.cpp plan/reduction.cpp plan/route.cpp
-  plan/stamps.cpp plan/sum_tree.cpp plan/training_step.cpp plan/update.cpp)
+  plan/split_head.cpp plan/stamps.cpp plan/sum_tree.cpp plan/training_step.cpp plan/update.cpp)
 target_link_libraries(lockstep_plan PUBLIC lockstep_layers)
 
 add_library(lockstep_train STATIC
@@ -15,7 +15,8 @@ add_library(lockstep_train STATIC
   runtime/agreement.cpp runtime/arenas.cpp runtime/executor.cpp runtime/feed.cpp
   runtime/json_object.cpp runtime/log.cpp runtime/model_card.cpp runtime/readback.cpp
   runtime/weights.cpp
-  train/accountant.cpp train/checkpoint.cpp train/loop.cpp train/run_folder.cpp train/schedule.cpp
+  train/accountant.cpp train/checkpoint.cpp train/checkpoint_reader.cpp
+  train/loop.cpp train/run_folder.cpp train/schedule.cpp
   train/slots.cpp train/stop_vote.cpp train/trainer.cpp
   train/hooks/checkpoints.cpp train/hooks/console.cpp train/hooks/divergence.cpp
   train/hooks/metrics_log.cpp train/hooks/pausing.cpp train/hooks/summary.cpp

@@ -110,7 +110,9 @@ def projected(projection: dict[str, Any]) -> Figure:
     ranks = projection["ranks"]
     for strategy, colour, marker in zip(projection["strategies"], COLOURS, MARKERS, strict=False):
         style = f"{marker}:"
-        axes.plot(ranks, strategy["efficiency"], style, c=colour, mfc="none", label=strategy["name"])
+        axes.plot(
+            ranks, strategy["efficiency"], style, c=colour, mfc="none", label=strategy["name"]
+        )
     rank_scale(axes, ranks)
     axes.set_ylim(0, 1.05)
     axes.yaxis.set_major_formatter(PercentFormatter(1))

@@ -20,7 +20,7 @@ PARTS = {
 REMEDIES = {
     "compute_ms": "ranks slow each other's memory down, or have too few samples to run efficiently",
     "exposed_ms": "try --autotune, --compress bf16, or more samples for each rank",
-    "slowest_ms": "look at rank {slowest_rank} on {slowest_host}, and at unequal shares of the batch",
+    "slowest_ms": "look at rank {slowest_rank} on {slowest_host}, and at unequal batch shares",
     "data_ms": "give more --workers, or pack the data onto a faster disk",
     "other_ms": "steps are short; give each rank more samples, or a larger --log-every",
 }

@@ -13,6 +13,7 @@
 #include "kernels/api/ops/optimizer.h"
 #include "kernels/api/ops/pointwise.h"
 #include "kernels/api/ops/pooling.h"
+#include "kernels/api/ops/split_loss.h"
 
 namespace lockstep {
 
@@ -22,8 +23,9 @@ using Op =
                  DenseBackwardWeights, MaxPool, MaxPoolBackward, AveragePool, AveragePoolBackward,
                  Affine, AffineBackward, ShiftChannels, Dropout, Add, Convert, Zero, TreeSum,
                  Moments, BatchNormCoefficients, ChannelSums, BatchNormGradients,
-                 FrozenCoefficients, TrackStatistics, PrepareImages, CrossEntropy, ChunkSquares,
-                 DecideUpdate, TrustRatios, Update, Timestamp, FusedConv, FusedDense, Collective>;
+                 FrozenCoefficients, TrackStatistics, PrepareImages, CrossEntropy, SplitSoftmax,
+                 SplitCrossEntropy, SettleResults, ChunkSquares, DecideUpdate, TrustRatios, Update,
+                 Timestamp, FusedConv, FusedDense, Collective>;
 
 struct Operand {
   Tensor tensor;

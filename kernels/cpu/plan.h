@@ -46,6 +46,10 @@ Task plan(const ChannelSums& op);
 Task plan(const PrepareImages& op);  // ends.cpp
 Task plan(const CrossEntropy& op);
 
+Task plan(const SplitSoftmax& op);  // split_loss.cpp
+Task plan(const SplitCrossEntropy& op);
+Task plan(const SettleResults& op);
+
 // "Highway 1.0.3 (AVX2)", naming the target that plans use.
 std::string highway_version();
 

@@ -196,6 +196,32 @@ std::vector<std::string> Group::gather(const std::string& bytes) const {
   return result;
 }
 
+void Group::stream_to_first(std::span<const std::byte> bytes,
+                            const std::function<void(std::span<const std::byte>)>& take) const {
+  constexpr Index kPieceBytes = 1 << 20;
+  const std::vector<std::string> lengths = gather(std::to_string(bytes.size()));
+  Transfers wire(*handle_, "a gather", 0);
+  for (Index done = 0; rank() > 0 && done < std::ssize(bytes); done += kPieceBytes) {
+    wire.send(0, &bytes[done], std::min(kPieceBytes, std::ssize(bytes) - done));
+    wire.wait();
+  }
+  std::vector<std::byte> piece;
+  std::exception_ptr failure;  // kept until no rank is left waiting
+  for (int from = 1; from < std::ssize(lengths); ++from) {
+    for (Index left = std::stoll(lengths[from]); left > 0; left -= kPieceBytes) {
+      piece.resize(std::min(kPieceBytes, left));
+      wire.receive(from, piece.data(), std::ssize(piece));
+      wire.wait();
+      try {
+        if (!failure) take(piece);
+      } catch (...) {
+        failure = std::current_exception();
+      }
+    }
+  }
+  if (failure) std::rethrow_exception(failure);
+}
+
 Index Group::scratch_bytes(const Collective& op) const {
   if (size() == 1) return 0;
   return op.target.dtype() == DType::f32 ? scratch_bytes_as<float>(op, size())

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <span>
 #include <string>
@@ -30,6 +31,9 @@ class Group {
   std::vector<std::string> all_gather(const std::string& bytes) const;
   // Rank 0 gets one entry for each rank, and the others nothing.
   std::vector<std::string> gather(const std::string& bytes) const;
+  // Rank 0 `take`s the bytes of the other ranks in their order, a small piece at a time.
+  void stream_to_first(std::span<const std::byte> bytes,
+                       const std::function<void(std::span<const std::byte>)>& take) const;
 
   // Carries out `op` on host memory that stands for its source and its target. It needs
   // `scratch_bytes(op)` of scratch, and allocates no buffers itself.

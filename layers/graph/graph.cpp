@@ -4,10 +4,24 @@
 
 namespace lockstep {
 
+Range Parameter::own_elements() const {
+  if (own_rows.count == 0) return {0, file_shape.elements()};
+  const Index row = file_shape.elements() / file_shape[0];
+  return {own_rows.first * row, own_rows.count * row};
+}
+
 Index Graph::parameter_count() const {
   Index count = 0;
-  for (const Parameter& parameter : parameters) count += parameter.shape.elements();
+  for (const Parameter& parameter : parameters) count += parameter.file_shape.elements();
   return count;
+}
+
+Index Graph::replicated_nodes() const {
+  return split_classifier ? split_classifier->first_node : std::ssize(nodes);
+}
+
+Index Graph::replicated_parameters() const {
+  return split_classifier ? split_classifier->first_parameter : std::ssize(parameters);
 }
 
 std::vector<int> Graph::reader_counts() const {

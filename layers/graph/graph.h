@@ -1,9 +1,11 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
+#include "kernels/base/range.h"
 #include "kernels/base/shape.h"
 
 namespace lockstep {
@@ -29,7 +31,11 @@ struct Parameter {
   Shape shape;       // as the kernels see it: with four axes, channels come last
   Shape file_shape;  // as PyTorch sees it: channels come second, and dense weights are flat
   Index fan_in = 0;
+  // Of a split classifier: the rows of `file_shape` that this rank has. They are the first rows of
+  // `shape`, which is the same on all ranks; the rest of it is zero.
+  Range own_rows;
 
+  Range own_elements() const;  // among those of `file_shape`
   bool is_weight() const { return role == Role::filter || role == Role::dense_weights; }
 };
 
@@ -55,6 +61,13 @@ struct Node {
   Epilogue epilogue;
 };
 
+// The last dense layer and its bias: the graph's last nodes, and its last parameters.
+struct Classifier {
+  Index first_node = 0;
+  Index first_parameter = 0;
+  int rank = 0, ranks = 1;  // that split it
+};
+
 // A network. Nodes come after the nodes that they read, and parameters are in PyTorch's order.
 struct Graph {
   std::string name;
@@ -66,12 +79,18 @@ struct Graph {
   // Kaiming initialisation draws filters as torchvision's ResNets do, not as a bare Conv2d does.
   bool filters_by_fan_out = false;
   bool has_dropout = false;
+  std::optional<Classifier> split_classifier;  // if the ranks split it by class
 
   const Value& logits() const { return nodes.back().output; }
   const Parameter& operator[](ParameterId id) const { return parameters[static_cast<int>(id)]; }
   Index parameter_count() const;
+  // How many come before a split classifier, and so are alike on all ranks.
+  Index replicated_nodes() const;
+  Index replicated_parameters() const;
   std::vector<int> reader_counts() const;  // by value id
 };
+
+inline std::string backward_label(const Node& node) { return node.name + " backward"; }
 
 // "batch-norm + add + relu"
 std::string describe(const Node& node);

@@ -15,7 +15,7 @@ GeneratedRun::GeneratedRun(Job& job) {
       generated_data_for(card_for_training(job, nullptr, nullptr).network, options.integer("batch"))
           .train;
   const ModelCard card = card_for_training(job, &data->info(), nullptr);
-  graph = build_network(card.network);
+  graph = network_for(job, card.network);
   settings = trainer_options(options, data->info(), card.normalization);
   back_end = job.open_back_end();
   settings.workers =

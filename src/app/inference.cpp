@@ -41,7 +41,7 @@ Inference::Inference(Job& job, const std::string& command, bool verifies) : job_
                     trained->second);
   }
   card_ = card_for_inference(job, &split_->info(), loaded);
-  graph_ = build_network(card_.network);
+  graph_ = network_for(job, card_.network);
   const Weights weights = exact_weights(graph_, std::move(loaded.weights), loaded.file);
 
   back_end_ = job.open_back_end();

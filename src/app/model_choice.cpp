@@ -10,12 +10,14 @@
 #include "io/loader/augmentation.h"
 #include "src/runtime/agreement.h"
 #include "src/train/checkpoint.h"
+#include "src/train/checkpoint_reader.h"
 #include "src/train/run_folder.h"
 
 namespace lockstep {
 namespace {
 
-io::CheckpointFile read_weights(const std::filesystem::path& path, Log& log) {
+io::CheckpointFile read_weights(const std::filesystem::path& path, Log& log,
+                                const io::ReadCheckpoint& read) {
   io::CheckpointFile file;
   if (io::is_engine(path)) {
     io::EngineFile engine = io::read_engine(path);
@@ -36,9 +38,7 @@ io::CheckpointFile read_weights(const std::filesystem::path& path, Log& log) {
         "safetensors.torch.save_file(model.state_dict(), ...)",
         path.string());
   }
-  file = open_checkpoint(path, "--load", log).contents;
-  std::erase_if(file.groups, [](const auto& group) { return group.first != "weights"; });
-  return file;
+  return open_checkpoint(path, "--load", log, read).contents;
 }
 
 // The first filter tells the channels, and the last bias the classes.
@@ -111,8 +111,10 @@ void apply_options(const Options& options, ModelCard& card) {
 
 LoadedModel load_model(Job& job, const std::string& path) {
   io::CheckpointFile file;
-  on_root(job.world(), [&] { file = read_weights(path, job.log); });
-  broadcast(job.world(), file);
+  CheckpointReader reader(job.world(), job.options.is_on("shard-classifier"));
+  reader.on_root([&](const io::ReadCheckpoint& read) { file = read_weights(path, job.log, read); });
+  std::erase_if(file.groups, [](const auto& group) { return group.first != "weights"; });
+  reader.broadcast(file);
 
   LoadedModel loaded{path, std::move(file.groups["weights"])};
   loaded.precision = file.metadata["precision"];

@@ -1,6 +1,6 @@
 #include "src/app/resuming.h"
 
-#include "src/runtime/agreement.h"
+#include "src/train/checkpoint_reader.h"
 
 namespace lockstep {
 namespace {
@@ -8,11 +8,12 @@ namespace {
 using Values = std::map<std::string, std::string>;
 
 // Collective; only rank 0's `found` counts.
-std::optional<Resumed> share(const mpi::Group& ranks, std::optional<FoundCheckpoint> found) {
+std::optional<Resumed> share(const mpi::Group& ranks, CheckpointReader& reader,
+                             std::optional<FoundCheckpoint> found) {
   const std::string path = ranks.broadcast(found ? found->path.string() : "");
   if (path.empty()) return std::nullopt;
   if (!found) found.emplace();
-  broadcast(ranks, found->contents);
+  reader.broadcast(found->contents);
   return Resumed{.file = path,
                  .checkpoint = decode(std::move(found->contents), path),
                  .damaged = found->damaged};
@@ -55,14 +56,15 @@ std::optional<Resumed> find_checkpoint(Job& job, const RunFolder* folder) {
   std::optional<FoundCheckpoint> in_folder;
   std::optional<FoundCheckpoint> named;
   const std::string path = job.options.text("resume");
-  on_root(job.world(), [&] {
-    if (folder != nullptr) in_folder = folder->newest_checkpoint(job.log);
+  CheckpointReader reader(job.world(), job.options.is_on("shard-classifier"));
+  reader.on_root([&](const io::ReadCheckpoint& read) {
+    if (folder != nullptr) in_folder = folder->newest_checkpoint(job.log, read);
     // The job's own pruning may have removed the file that it once started from.
     if (!path.empty() && (!in_folder || std::filesystem::exists(path)))
-      named = open_checkpoint(path, "--resume", job.log);
+      named = open_checkpoint(path, "--resume", job.log, read);
   });
-  std::optional<Resumed> own = share(job.world(), std::move(in_folder));
-  std::optional<Resumed> other = share(job.world(), std::move(named));
+  std::optional<Resumed> own = share(job.world(), reader, std::move(in_folder));
+  std::optional<Resumed> other = share(job.world(), reader, std::move(named));
   if (!own && !other) return std::nullopt;
   inherit(job.options, (other ? other : own)->checkpoint.identity.options, !path.empty());
   if (!own) return other;

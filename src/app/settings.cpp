@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "kernels/base/error.h"
+#include "layers/graph/classifier.h"
 
 namespace lockstep {
 namespace {
@@ -71,6 +72,18 @@ void assume_dependent_defaults(Options& options) {
   options.assume("rho", defaults.rho);
   options.assume("weight-decay", defaults.weight_decay);
   if (options.text("precision") == "fp16") options.assume("loss-scale", "dynamic");
+}
+
+Graph network_for(const Job& job, const NetworkSpec& network) {
+  Graph graph = build_network(network);
+  if (!job.options.is_on("shard-classifier")) return graph;
+  if (job.options.is_on("reproducible")) {
+    reject(
+        "--shard-classifier adds up the softmax rank by rank, so the bits would depend on their "
+        "number. Leave out --shard-classifier or --reproducible");
+  }
+  split_classifier(graph, job.world().rank(), job.world().size());
+  return graph;
 }
 
 io::DataOptions data_options(const Options& options) {

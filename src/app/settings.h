@@ -1,7 +1,7 @@
 #pragma once
 
 #include "io/data/data_set.h"
-#include "src/app/options/options.h"
+#include "src/app/job.h"
 #include "src/train/trainer.h"
 
 // From options to the settings of the trainer's parts.
@@ -12,6 +12,8 @@ Index bytes_of(double mebibytes);
 // Fills in the defaults that depend on the optimizer and the precision.
 void assume_dependent_defaults(Options& options);
 
+// With --shard-classifier, this rank's part of it.
+Graph network_for(const Job& job, const NetworkSpec& network);
 io::DataOptions data_options(const Options& options);
 ComputeFormat compute_format(const Options& options);
 DType wire_type(const Options& options);

@@ -18,16 +18,18 @@ std::unique_ptr<io::Loader> make_loader(const ModelTensors& model, io::SplitPtr 
 Evaluator::Evaluator(const ModelTensors& model, const io::SplitPtr& split, const Options& options)
     : samples_(split->info().size),
       batch_(std::min(options.batch, samples_)),
+      is_collective_(model.graph->split_classifier.has_value()),
       loader_(make_loader(model, split, options)),
       step_(model, InputPacket(batch_, split->info().pixel_type, loader_->pixel_capacity(batch_)),
-            options.engine) {}
+            options.engine, options.keeps_logits) {}
 
 void Evaluator::prepare(Device& device) {
-  device.give_memory(step_.results);
-  device.give_memory(step_.logits);
+  std::vector outputs{step_.results};
+  if (step_.logits) outputs.push_back(step_.logits);
+  for (const Tensor& output : outputs) device.give_memory(output);
   feed_.emplace(device, std::move(loader_), step_.input);
   executor_.emplace(device, step_.program);
-  readback_.emplace(device, std::vector{step_.results, step_.logits});
+  readback_.emplace(device, outputs);
 }
 
 Range Evaluator::samples_of(Index round) const {
@@ -39,30 +41,33 @@ Index Evaluator::start(const mpi::Group& ranks) {
   rank_ = ranks.rank();
   ranks_ = ranks.size();
   const Index batches = ceil_div(samples_, batch_);
-  feed_->start({0, even_share(batches, ranks_, rank_).count}, [this](Index round) {
-    return Feed::Wanted{0, samples_of(round)};
+  const Index rounds = ceil_div(batches, ranks_);
+  const Index own_rounds = is_collective_ ? rounds : even_share(batches, ranks_, rank_).count;
+  feed_->start({0, own_rounds}, [this](Index round) {
+    const Range samples = samples_of(round);
+    return Feed::Wanted{0, samples.count > 0 ? samples : Range{0, 1}};
   });
-  return ceil_div(batches, ranks_);
+  return rounds;
 }
 
 void Evaluator::load(Index round) {
-  if (samples_of(round).count > 0) feed_->deliver();
+  if (takes_part(round)) feed_->deliver();
 }
 
 void Evaluator::compute(Index round) {
-  if (samples_of(round).count == 0) return;
+  if (!takes_part(round)) return;
   executor_->run();
   readback_->take();
 }
 
 Evaluator::Batch Evaluator::collect(Index round) {
   const Range samples = samples_of(round);
-  if (samples.count == 0) return {samples};
+  if (!takes_part(round)) return {samples};
   const std::vector<Tensor>& outputs = readback_->read();
   const auto count = static_cast<std::size_t>(samples.count);
-  return {samples,
-          {outputs[0].data<const SampleResult>(), count},
-          {outputs[1].data<const float>(), count * outputs[1].shape()[1]}};
+  Batch batch{samples, {outputs[0].data<const SampleResult>(), count}};
+  if (step_.logits) batch.logits = {outputs[1].data<const float>(), count * outputs[1].shape()[1]};
+  return batch;
 }
 
 std::optional<Score> Evaluator::run(const mpi::Group& ranks, const Listener& listener) {

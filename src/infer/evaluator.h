@@ -24,6 +24,7 @@ class Evaluator {
     bool centre_crop = false;
     int workers = 1;
     std::optional<Caches> engine;  // see EvaluationStep
+    bool keeps_logits = true;
   };
   // This rank's part of a round. In the last it may be empty.
   struct Batch {
@@ -54,9 +55,11 @@ class Evaluator {
 
  private:
   Range samples_of(Index round) const;
+  bool takes_part(Index round) const { return is_collective_ || samples_of(round).count > 0; }
 
   Index samples_;
   Index batch_;
+  bool is_collective_;  // a split classifier needs every rank in every round
   int rank_ = 0, ranks_ = 1;
   std::unique_ptr<io::Loader> loader_;  // until the feed takes it
   EvaluationStep step_;

@@ -1,5 +1,7 @@
 #include "src/plan/arena_layout.h"
 
+#include <span>
+
 #include "kernels/base/error.h"
 
 namespace lockstep {
@@ -9,11 +11,13 @@ constexpr Index kLastBucketBytes = Index{1} << 20;
 
 std::vector<Index> splits_by_size(const Graph& graph, Index bucket_bytes) {
   // The first parameters are finished last, when no computation is left to hide their sum.
-  const Index all_bytes = graph.parameter_count() * Index{sizeof(float)};
+  Index all_bytes = 0;
+  for (Index i = 0; i < graph.replicated_parameters(); ++i)
+    all_bytes += graph.parameters[i].shape.elements() * Index{sizeof(float)};
   Index limit = std::min({bucket_bytes, kLastBucketBytes, all_bytes / 8});
   std::vector<Index> splits;
   Index filled = 0;
-  for (Index i = 0; i < std::ssize(graph.parameters); ++i) {
+  for (Index i = 0; i < graph.replicated_parameters(); ++i) {
     const Index bytes = graph.parameters[i].shape.elements() * Index{sizeof(float)};
     if (filled > 0 && filled + bytes > limit) {
       splits.push_back(i);
@@ -34,7 +38,10 @@ std::vector<Range> bucket_members(const Graph& graph, const BucketOptions& optio
     reject("--bucket-splits ends a bucket after tensor {}, but {} has only {}", ends.back(),
            graph.name, count);
   }
-  if (ends.empty() || ends.back() < count) ends.push_back(count);
+  const Index replicated = graph.replicated_parameters();
+  std::erase_if(ends, [&](Index end) { return end >= replicated; });
+  if (replicated > 0) ends.push_back(replicated);
+  if (replicated < count) ends.push_back(count);
   std::vector<Range> members;
   Index first = 0;
   for (const Index end : ends) {
@@ -59,7 +66,8 @@ ArenaLayout::ArenaLayout(const Graph& graph, const BucketOptions& options)
 
   Index next = drift_squares.end();
   std::vector<Range> all_members = bucket_members(graph, options);
-  if (options.totals_apart) all_members.insert(all_members.begin(), Range());
+  first_summed = graph.split_classifier ? 2 : static_cast<int>(options.totals_apart);
+  if (first_summed > 0) all_members.insert(all_members.begin(), Range());
   for (const Range& members : all_members) {
     for (Index id = members.end() - 1; id >= members.first; --id) {
       parameters[id] = {round_up(next, kAlignment), graph.parameters[id].shape.elements()};
@@ -80,9 +88,10 @@ ArenaLayout::ArenaLayout(const Graph& graph, const BucketOptions& options)
   }
 }
 
-std::vector<Range> ArenaLayout::ranges() const {
-  std::vector<Range> elements(buckets.size());
-  std::ranges::transform(buckets, elements.begin(), &Bucket::elements);
+std::vector<Range> ArenaLayout::summed_buckets() const {
+  std::vector<Range> elements(buckets.size() - first_summed);
+  std::ranges::transform(std::span(buckets).subspan(first_summed), elements.begin(),
+                         &Bucket::elements);
   return elements;
 }
 

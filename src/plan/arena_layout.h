@@ -11,7 +11,7 @@ struct BucketOptions {
   Index bytes = Index{8} << 20;
   std::vector<Index> splits;  // if any: counts of parameters after which a bucket ends
   Index parts = 1;            // every bucket must divide into this many aligned parts
-  bool totals_apart = false;  // in a bucket with no gradients, which is treated differently
+  bool totals_apart = false;
 };
 
 struct Bucket {
@@ -25,7 +25,9 @@ struct Bucket {
 // slice and fusing copies nothing.
 //
 // The first bucket opens with what forward adds up over the batch: loss, hits and batch-norm
-// statistics. They ride with the gradients and cost no collective of their own.
+// statistics. They ride with the gradients and cost no collective of their own. Where
+// gradients are treated differently they lie apart, and a split classifier, whose gradient is not
+// summed at all, has the next bucket to itself.
 struct ArenaLayout {
   static constexpr Index kAlignment = 64;
   static constexpr Range kTotals{0, 3};
@@ -37,8 +39,10 @@ struct ArenaLayout {
   std::vector<Bucket> buckets;    // in the order of completion
   std::vector<Range> statistics;  // by statistic id, within the running statistics and the drifts
   Range drift, drift_squares;
+  int first_summed = 0;  // the first bucket with gradients that the ranks add up
 
-  std::vector<Range> ranges() const;  // of the buckets
+  bool is_classifier(int bucket) const { return bucket == 1 && first_summed == 2; }
+  std::vector<Range> summed_buckets() const;
   Index elements() const { return buckets.back().elements.end(); }
 };
 

@@ -1,6 +1,7 @@
 #include "src/plan/evaluation_step.h"
 
 #include "layers/graph/layer.h"
+#include "src/plan/split_head.h"
 
 namespace lockstep {
 namespace {
@@ -19,21 +20,31 @@ void optimise(Program& program, const ModelTensors& model, const Caches& caches)
 }  // namespace
 
 EvaluationStep::EvaluationStep(const ModelTensors& model, InputPacket packet,
-                               const std::optional<Caches>& engine)
-    : input(std::move(packet)),
-      results(Tensor::records<SampleResult>(input.labels.elements())),
-      logits(DType::f32, model.graph->logits().shape.batched(input.labels.elements())) {
+                               const std::optional<Caches>& engine, bool keeps_logits)
+    : input(std::move(packet)), results(Tensor::records<SampleResult>(input.labels.elements())) {
+  const Graph& graph = *model.graph;
+  const Index samples = input.labels.elements();
+  const Shape shape = graph.logits().shape.batched(samples);
+  if (keeps_logits) logits = Tensor(DType::f32, shape);
   Wave wave{.program = &program};
-  Pass& pass = wave.passes.emplace_back(
-      program, *model.graph, model.start_pass(program, input, {0, input.labels.elements()}));
-  for (const Node& node : model.graph->nodes) {
+  Pass& pass =
+      wave.passes.emplace_back(program, graph, model.start_pass(program, input, {0, samples}));
+  for (const Node& node : std::span(graph.nodes).first(graph.replicated_nodes())) {
     program.set_label(node.name);
     pass.move_to(node);
     node.layer->forward(wave);
   }
-  program.set_label("loss");
-  program.emit(Convert{pass.output(), logits});
-  program.emit(CrossEntropy{.logits = logits, .labels = input.labels, .results = results});
+  if (const auto& split = graph.split_classifier) {
+    SplitHead head(program, model, split->rank, std::vector(split->ranks, samples), &pass,
+                   input.labels);
+    head.emit_loss({.results = results});
+    if (logits) head.emit_whole_logits(logits);
+  } else {
+    program.set_label("loss");
+    const Tensor wide = logits ? logits : program.temporary(DType::f32, shape);
+    program.emit(Convert{pass.output(), wide});
+    program.emit(CrossEntropy{.logits = wide, .labels = input.labels, .results = results});
+  }
   if (engine) optimise(program, model, *engine);
 }
 

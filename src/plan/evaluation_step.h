@@ -7,16 +7,17 @@
 
 namespace lockstep {
 
-// Forward and the loss for one batch, with batch norm frozen and no dropout.
+// Forward and the loss for one batch, with batch norm frozen and no dropout. With a split
+// classifier it is collective.
 struct EvaluationStep {
   // The plain step follows the weights as they are trained. With `engine`, it is optimised for
   // those caches, and the weights must not change once it is prepared.
   EvaluationStep(const ModelTensors& model, InputPacket packet,
-                 const std::optional<Caches>& engine = {});
+                 const std::optional<Caches>& engine = {}, bool keeps_logits = true);
 
   InputPacket input;
   Tensor results;  // SampleResult records
-  Tensor logits;   // f32
+  Tensor logits;   // f32; if they are kept
   Program program;
 };
 

@@ -46,8 +46,6 @@ struct Shard {
   // The bucket, then this rank's part of it at each level.
   std::vector<Range> nested_parts(Range bucket) const;
   Range part_of(Range bucket) const { return nested_parts(bucket).back(); }
-  // Where that part lies in a tensor that holds only this rank's parts.
-  Range packed(Range bucket) const { return {bucket.first / parts(), bucket.count / parts()}; }
 
   std::vector<Level> levels;
 };

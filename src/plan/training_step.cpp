@@ -3,6 +3,7 @@
 #include "kernels/base/error.h"
 #include "layers/graph/layer.h"
 #include "src/plan/local_sum.h"
+#include "src/plan/split_head.h"
 
 namespace lockstep {
 namespace {
@@ -21,15 +22,14 @@ class StepWriter {
     Reduction::Setting setting{.route = step.route,
                                .topology = topology,
                                .arena = step.optimizer.sums,
-                               .buckets = layout_.ranges(),
+                               .buckets = layout_.summed_buckets(),
                                .cross_bucket_bytes = options.buckets.cross_bytes,
                                .split = &step.split};
     // Every rank needs the totals, and in f32.
-    if (layout_.buckets[0].tensors == 0) {
+    if (layout_.first_summed > 0) {
       Reduction::Setting totals = setting;
-      totals.buckets.resize(1);
+      totals.buckets = {layout_.buckets[0].elements};
       totals_reduction_ = Reduction::make(program_, totals);
-      setting.buckets.erase(setting.buckets.begin());
     }
     setting.wire = options.wire;
     if (!sums_are_whole_) setting.shard = step.optimizer.shard;
@@ -46,17 +46,21 @@ class StepWriter {
     const std::vector<Range> waves = step_.split.waves_of(rank_);
     for (const Range& numbers : waves) {  // several waves accumulate gradients
       Wave wave = start_wave(numbers);
-      for (const Node& node : graph_.nodes) {
+      for (const Node& node : std::span(graph_.nodes).first(graph_.replicated_nodes())) {
         move_to(wave, node, node.name);
         node.layer->forward(wave);
       }
-      emit_loss(wave, numbers);
+      if (graph_.split_classifier) {
+        emit_split_head(wave, numbers);
+      } else {
+        emit_loss(wave, numbers);
+      }
 
       int bucket = 0;
-      for (int at = static_cast<int>(graph_.nodes.size()) - 1; at >= 0; --at) {
+      for (Index at = std::ssize(graph_.nodes) - 1; at >= 0; --at) {
         const Node& node = graph_.nodes[at];
         move_to(wave, node, backward_label(node));
-        node.layer->backward(wave);
+        if (at < graph_.replicated_nodes()) node.layer->backward(wave);
         for (; bucket < buckets() && layout_.buckets[bucket].last_node >= at; ++bucket) {
           add_locally(bucket, numbers);
           if (options_.overlap && numbers == waves.back()) add_across_ranks(bucket);
@@ -105,16 +109,19 @@ class StepWriter {
     return wave;
   }
 
+  Tensor gradient_in(const Tensor& bucket, Index id) const {
+    const Range place = layout_.parameters[id];
+    const Index start = layout_.buckets[layout_.bucket_of[id]].elements.first;
+    return bucket.slice(place.first - start, place.count).reshaped(graph_.parameters[id].shape);
+  }
+
   void bind_gradients(Pass::Bindings& bindings) {
     std::vector<Tensor>& written = written_.emplace_back();
-    for (LocalSum& sum : local_sums_) written.push_back(sum.open(program_));
-    for (std::size_t id = 0; id < graph_.parameters.size(); ++id) {
-      const int bucket = layout_.bucket_of[id];
-      const Range place = layout_.parameters[id];
-      bindings.parameters[id].gradient =
-          written[bucket]
-              .slice(place.first - layout_.buckets[bucket].elements.first, place.count)
-              .reshaped(graph_.parameters[id].shape);
+    for (int bucket = 0; bucket < buckets(); ++bucket)
+      written.push_back(layout_.is_classifier(bucket) ? Tensor()
+                                                      : local_sums_[bucket].open(program_));
+    for (Index id = 0; id < graph_.replicated_parameters(); ++id) {
+      bindings.parameters[id].gradient = gradient_in(written[layout_.bucket_of[id]], id);
     }
     for (std::size_t id = 0; id < graph_.statistics.size(); ++id) {
       const Range channels = layout_.statistics[id];
@@ -129,23 +136,58 @@ class StepWriter {
     for (Pass& pass : wave.passes) pass.move_to(node);
   }
 
+  // For the wave's pass `i`, if there is one. The logits are left to the caller.
+  CrossEntropy loss_of(Range numbers, Index i) {
+    CrossEntropy loss{.smoothing = options_.label_smoothing,
+                      .gradient_weight = 1.0F / static_cast<float>(options_.batch.batch),
+                      .state = step_.optimizer.state};
+    if (i >= numbers.count) return loss;
+    loss.labels = slice(step_.input.labels, local_samples(numbers.first + i));
+    loss.results = program_.temporary(DType::u8, {loss.labels.elements(), sizeof(SampleResult)});
+    loss.totals = slice(written_[i][0], ArenaLayout::kTotals);
+    return loss;
+  }
+
   void emit_loss(Wave& wave, Range numbers) {
     program_.set_label("loss");
     for (Index i = 0; i < numbers.count; ++i) {
-      Pass& pass = wave.passes[i];
-      program_.emit(CrossEntropy{
-          .smoothing = options_.label_smoothing,
-          .gradient_weight = 1.0F / static_cast<float>(options_.batch.batch),
-          .logits = pass.output(),
-          .labels = slice(step_.input.labels, local_samples(numbers.first + i)),
-          .state = step_.optimizer.state,
-          .results = program_.temporary(DType::u8, {pass.samples(), sizeof(SampleResult)}),
-          .totals = slice(written_[i][0], ArenaLayout::kTotals),
-          .dlogits = pass.output_gradient()});
+      CrossEntropy loss = loss_of(numbers, i);
+      loss.logits = wave.passes[i].output();
+      loss.dlogits = wave.passes[i].output_gradient();
+      program_.emit(loss);
+    }
+  }
+
+  // Round j takes each rank's j-th micro-batch. After its last one, a rank still serves the rounds
+  // of those that have more.
+  void emit_split_head(Wave& wave, Range numbers) {
+    const BatchSplit& split = step_.split;
+    const Range owned = split.owned_by(rank_);
+    const Index first_round = numbers.first - owned.first;
+    const Index rounds =
+        numbers.end() == owned.end() ? split.most_owned() - first_round : numbers.count;
+    LocalSum& sum = local_sums_[layout_.bucket_of.back()];
+    for (Index i = 0; i < rounds; ++i) {
+      std::vector<Index> samples(split.ranks());
+      for (int rank = 0; rank < split.ranks(); ++rank) {
+        const Index number = split.owned_by(rank).first + first_round + i;
+        if (split.owned_by(rank).contains(number)) samples[rank] = split.samples_of(number).count;
+      }
+      const CrossEntropy loss = loss_of(numbers, i);
+      SplitHead head(program_, step_.model, rank_, samples,
+                     i < numbers.count ? &wave.passes[i] : nullptr, loss.labels);
+      head.emit_loss(loss);
+      const Tensor written = sum.open(program_);
+      std::vector<Tensor> gradients;
+      for (Index id = graph_.replicated_parameters(); id < std::ssize(graph_.parameters); ++id)
+        gradients.push_back(gradient_in(written, id));
+      head.emit_backward(gradients);
+      sum.add(program_, first_round + i, written);
     }
   }
 
   void add_locally(int bucket, Range numbers) {
+    if (layout_.is_classifier(bucket)) return;
     label_bucket(bucket);
     for (Index i = 0; i < numbers.count; ++i) {
       local_sums_[bucket].add(program_, numbers.first + i, written_[i][bucket]);
@@ -153,10 +195,11 @@ class StepWriter {
   }
 
   void add_across_ranks(int bucket) {
+    if (layout_.is_classifier(bucket)) return;
     label_bucket(bucket);
     const std::vector<Tensor>& sums = local_sums_[bucket].sums();
     if (totals_reduction_ && bucket == 0) return totals_reduction_->emit(program_, 0, sums);
-    reduction_->emit(program_, totals_reduction_ ? bucket - 1 : bucket, sums);
+    reduction_->emit(program_, bucket - layout_.first_summed, sums);
   }
 
   void label_bucket(int bucket) { program_.set_label("bucket " + std::to_string(bucket + 1)); }

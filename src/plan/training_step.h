@@ -27,8 +27,6 @@ struct StepOptions {
   bool shard_optimizer = false;
 };
 
-inline std::string backward_label(const Node& node) { return node.name + " backward"; }
-
 // One rank's whole training step, from stored pixels to new weights. Needs no device.
 struct TrainingStep {
   // The graph must outlive the step. Rejects options that do not go together.

@@ -30,22 +30,30 @@ ChunkTable make_chunks(const ModelTensors& model, const UpdateOptions& options) 
 
 // The same table, so that squares of different ranks add up row by row.
 std::vector<Chunk> cut_to_shard(std::vector<Chunk> chunks, const ArenaLayout& layout,
-                                const Shard& shard) {
+                                const OptimizerTensors& optimizer) {
   for (Chunk& chunk : chunks) {
-    const Range bucket = layout.buckets[layout.bucket_of[chunk.parameter]].elements;
-    const Range own = shard.part_of(bucket);
+    const auto [own, in_slot] = optimizer.pieces[layout.bucket_of[chunk.parameter]];
     const Index first = std::clamp(chunk.offset, own.first, own.end());
     const Index end = std::clamp(chunk.offset + chunk.count, own.first, own.end());
     chunk = {first, static_cast<std::int32_t>(end - first), chunk.parameter,
-             shard.packed(bucket).first + first - own.first};
+             in_slot.first + first - own.first};
   }
   return chunks;
 }
 
+std::vector<OptimizerTensors::Piece> pieces_of(const ArenaLayout& layout, const Shard& shard) {
+  std::vector<OptimizerTensors::Piece> pieces;
+  for (int bucket = 0; bucket < std::ssize(layout.buckets); ++bucket) {
+    const Range elements = layout.buckets[bucket].elements;
+    const Range own = layout.is_classifier(bucket) ? elements : shard.part_of(elements);
+    pieces.push_back({own, {pieces.empty() ? 0 : pieces.back().in_slot.end(), own.count}});
+  }
+  return pieces;
+}
+
 void emit_gather(Program& program, const ModelTensors& model, const Shard& shard) {
-  for (const Bucket& bucket : model.layout.buckets) {
-    if (bucket.tensors == 0) continue;
-    const std::vector<Range> parts = shard.nested_parts(bucket.elements);
+  for (const Range& bucket : model.layout.summed_buckets()) {
+    const std::vector<Range> parts = shard.nested_parts(bucket);
     for (std::size_t i = shard.levels.size(); i > 0; --i) {
       program.emit(Collective{.exchange = Exchange::all_gather,
                               .scope = shard.levels[i - 1].scope,
@@ -78,8 +86,9 @@ void emit_statistics(Program& program, const ModelTensors& model, const Optimize
 OptimizerTensors::OptimizerTensors(const ModelTensors& model, OptimizerKind kind,
                                    const Shard& shard)
     : shard(shard),
+      pieces(pieces_of(model.layout, shard)),
       sums(DType::f32, model.weights.shape()),
-      first_slot(DType::f32, {model.weights.elements() / shard.parts()}),
+      first_slot(DType::f32, {pieces.back().in_slot.end()}),
       second_slot(has_second_slot(kind) ? Tensor(DType::f32, first_slot.shape()) : Tensor()),
       state(Tensor::records<UpdateState>(1)) {}
 
@@ -89,21 +98,24 @@ void emit_update(Program& program, const ModelTensors& model, const OptimizerTen
   const ChunkTable table = make_chunks(model, options);
   const Shard& shard = optimizer.shard;
   const Tensor all_chunks = program.constant(table.chunks);
-  const Tensor own_chunks = shard.is_whole()
-                                ? all_chunks
-                                : program.constant(cut_to_shard(table.chunks, model.layout, shard));
+  const Tensor own_chunks =
+      shard.is_whole() ? all_chunks
+                       : program.constant(cut_to_shard(table.chunks, model.layout, optimizer));
   const Tensor rules = program.constant(table.rules);
-  const auto squares_of = [&](const Tensor& arena, const Tensor& chunks) {
+  // Ranks add up the squares of what they do not all have.
+  const auto squares_of = [&](const Tensor& arena, bool is_whole) {
     Tensor squares = program.temporary(DType::f32, {std::ssize(table.chunks)});
-    program.emit(ChunkSquares{chunks, arena, squares});
+    program.emit(ChunkSquares{is_whole ? all_chunks : own_chunks, arena, squares});
+    if (is_whole && !model.graph->split_classifier) return squares;
+    const Index first =
+        is_whole ? table.rules[model.graph->replicated_parameters()].first_chunk : 0;
+    const Tensor parts = squares.slice(first, squares.elements() - first);
+    program.emit(Collective{.source = parts, .target = parts});
     return squares;
   };
 
   program.set_label(kUpdateLabel);
-  const Tensor gradient_squares =
-      squares_of(optimizer.sums, sums_are_whole ? all_chunks : own_chunks);
-  if (!sums_are_whole)
-    program.emit(Collective{.source = gradient_squares, .target = gradient_squares});
+  const Tensor gradient_squares = squares_of(optimizer.sums, sums_are_whole);
   program.emit(DecideUpdate{.rule = options.rule,
                             .clip_norm = options.clip_norm,
                             .dynamic_scale = options.dynamic_loss_scale,
@@ -112,7 +124,7 @@ void emit_update(Program& program, const ModelTensors& model, const OptimizerTen
   Tensor trust;
   if (options.rule.kind == OptimizerKind::lars) {
     trust = program.temporary(DType::f32, {std::ssize(table.rules)});
-    program.emit(TrustRatios{rules, gradient_squares, squares_of(model.weights, all_chunks),
+    program.emit(TrustRatios{rules, gradient_squares, squares_of(model.weights, true),
                              optimizer.state, trust});
   }
   program.emit(Update{.rule = options.rule,

@@ -17,8 +17,14 @@ struct UpdateOptions {
 struct OptimizerTensors {
   OptimizerTensors(const ModelTensors& model, OptimizerKind kind, const Shard& shard);
 
-  Shard shard;  // of each bucket, the slots hold only this part
-  Tensor sums;  // gradients, and what rides with them
+  struct Piece {
+    Range own;  // in the arenas
+    Range in_slot;
+  };
+
+  Shard shard;
+  std::vector<Piece> pieces;  // by bucket: what this rank updates, which is all that the slots hold
+  Tensor sums;                // gradients, and what rides with them
   Tensor first_slot;
   Tensor second_slot;  // if the kind has one
   Tensor state;        // one UpdateState

@@ -29,4 +29,21 @@ void on_root(const mpi::Group& group, const std::function<void()>& work) {
   });
 }
 
+void on_root_with_help(const mpi::Group& group, const std::function<void(const Request& ask)>& work,
+                       const Request& serve) {
+  std::exception_ptr failure;
+  if (group.rank() == 0) {
+    try {
+      work([&](const std::string& request) { group.broadcast(request); });
+    } catch (...) {
+      failure = std::current_exception();
+    }
+  }
+  for (std::string request = group.broadcast(""); !request.empty(); request = group.broadcast(""))
+    serve(request);
+  on_root(group, [&] {
+    if (failure) std::rethrow_exception(failure);
+  });
+}
+
 }  // namespace lockstep

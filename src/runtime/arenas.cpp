@@ -8,9 +8,10 @@ namespace {
 // Calls visit(index in the file's layout, index in the kernels') for every element.
 template <class Visit>
 void for_each_element(const Parameter& parameter, Visit visit) {
-  const Index channels = parameter.shape.channels();
-  const Index outputs = parameter.shape.rank() > 1 ? parameter.shape[0] : 1;
-  const Index places = parameter.shape.rows() / outputs;
+  const Shape& shape = parameter.shape;
+  const Index channels = shape.rank() > 1 ? shape.channels() : 1;
+  const Index places = shape.elements() / shape[0] / channels;
+  const Index outputs = parameter.own_elements().count / (places * channels);
   for (Index output = 0; output < outputs; ++output) {
     for (Index place = 0; place < places; ++place) {
       for (Index c = 0; c < channels; ++c) {
@@ -60,7 +61,7 @@ HostArena pack_parameters(const ModelTensors& model, const Weights& tensors) {
 }
 
 Weights parameters_from_buckets(const ModelTensors& model,
-                                const std::function<HostArena(Range bucket)>& read) {
+                                const std::function<HostArena(int bucket)>& read) {
   Weights tensors;
   HostArena values;
   Range held;
@@ -68,19 +69,21 @@ Weights parameters_from_buckets(const ModelTensors& model,
     const Range place = model.layout.parameters[id];
     if (!held.contains(place.first)) {
       held = model.layout.buckets[model.layout.bucket_of[id]].elements;
-      values = read(held);
+      values = read(model.layout.bucket_of[id]);
     }
+    const Parameter& parameter = model.graph->parameters[id];
+    NamedTensor& tensor = tensors.emplace_back(NamedTensor{parameter.name, parameter.file_shape});
     if (values.empty()) continue;
     const auto first = values.begin() + (place.first - held.first);
-    const Parameter& parameter = model.graph->parameters[id];
-    tensors.push_back({parameter.name, parameter.shape, {first, first + place.count}});
+    tensor.values.assign(first, first + parameter.own_elements().count);
   }
   return tensors;
 }
 
 Weights download_parameters(Device& device, const ModelTensors& model, const Tensor& arena) {
-  return parameters_from_buckets(
-      model, [&](Range bucket) { return download(device, slice(arena, bucket)); });
+  return parameters_from_buckets(model, [&](int bucket) {
+    return download(device, slice(arena, model.layout.buckets[bucket].elements));
+  });
 }
 
 Weights download_model(Device& device, const ModelTensors& model) {
@@ -103,10 +106,10 @@ Weights download_model(Device& device, const ModelTensors& model) {
 void to_file_layout(const Graph& graph, Weights& downloaded) {
   for (std::size_t id = 0; id < std::min(graph.parameters.size(), downloaded.size()); ++id) {
     std::vector<float>& values = downloaded[id].values;
+    if (values.empty()) continue;
     const std::vector<float> source = values;
     for_each_element(graph.parameters[id],
                      [&](Index file, Index kernel) { values[file] = source[kernel]; });
-    downloaded[id].shape = graph.parameters[id].file_shape;
   }
 }
 

@@ -20,9 +20,10 @@ void upload(Device& device, const Tensor& arena, const HostArena& values);
 // `tensors` begin with one for each parameter, in order.
 HostArena pack_parameters(const ModelTensors& model, const Weights& tensors);
 
-// Asks `read` for each bucket that has parameters, once. Gives nothing if that gives nothing.
+// Asks `read` for each bucket that has parameters, once. Where it gives nothing, the tensors
+// have no values.
 Weights parameters_from_buckets(const ModelTensors& model,
-                                const std::function<HostArena(Range bucket)>& read);
+                                const std::function<HostArena(int bucket)>& read);
 
 // A snapshot is taken in two halves, and takes no more memory than its tensors. The first is quick,
 // and leaves them in the kernels' layout; the second can wait for another thread.

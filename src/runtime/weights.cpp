@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <memory>
 
 #include "io/text.h"
 #include "kernels/base/error.h"
@@ -13,9 +14,9 @@
 namespace lockstep {
 namespace {
 
-void fill_uniform(std::vector<float>& values, Random random, double bound) {
+void fill_uniform(std::vector<float>& values, Index first, Random random, double bound) {
   for (std::size_t i = 0; i < values.size(); ++i) {
-    values[i] = static_cast<float>((2 * random.at(i).uniform() - 1) * bound);
+    values[i] = static_cast<float>((2 * random.at(first + i).uniform() - 1) * bound);
   }
 }
 
@@ -26,16 +27,18 @@ void initialise(std::vector<float>& values, const Parameter& parameter, const Gr
   if (parameter.role == Role::gamma || parameter.role == Role::beta) return;
 
   const Shape& shape = parameter.file_shape;
+  const Index first = parameter.own_elements().first;
   const auto fan_in = static_cast<double>(parameter.fan_in);
   const double fan_out =
       parameter.is_weight() ? static_cast<double>(shape.with(1, 1).elements()) : 0;
   if (init == Init::xavier) {
-    if (parameter.is_weight()) fill_uniform(values, random, std::sqrt(6 / (fan_in + fan_out)));
+    if (parameter.is_weight())
+      fill_uniform(values, first, random, std::sqrt(6 / (fan_in + fan_out)));
   } else if (parameter.role == Role::filter && graph.filters_by_fan_out) {
     const auto deviation = static_cast<float>(std::sqrt(2 / fan_out));
     for (std::size_t i = 0; i < values.size(); ++i) values[i] = deviation * random.at(i).normal();
   } else {
-    fill_uniform(values, random, 1 / std::sqrt(fan_in));  // PyTorch's default
+    fill_uniform(values, first, random, 1 / std::sqrt(fan_in));  // PyTorch's default
   }
 }
 
@@ -44,7 +47,7 @@ struct Mismatches {
   std::vector<std::string> unused;    // the file's tensors that the graph has no place for
 };
 
-Mismatches move_matching(Weights& weights, Weights loaded) {
+Mismatches move_matching(Weights& weights, const Graph& graph, Weights loaded) {
   std::map<std::string, NamedTensor> offered;
   for (NamedTensor& tensor : loaded) {
     const std::string name = without_wrapper_prefix(tensor.name);
@@ -59,6 +62,9 @@ Mismatches move_matching(Weights& weights, Weights loaded) {
       mismatches.left_out.push_back(fmt::format("{} ({} in the file, {} here)", tensor.name,
                                                 found.mapped().shape.to_string(),
                                                 tensor.shape.to_string()));
+    } else if (found.mapped().is_whole() && !tensor.is_whole()) {
+      const Range own = graph.parameters[&tensor - weights.data()].own_elements();
+      std::copy_n(&found.mapped().values[own.first], own.count, tensor.values.data());
     } else {
       tensor.values = std::move(found.mapped().values);
     }
@@ -82,7 +88,10 @@ Weights blank_weights(const Graph& graph) {
   const auto add = [&](const std::string& name, const Shape& shape) {
     weights.push_back({name, shape, std::vector<float>(shape.elements())});
   };
-  for (const Parameter& parameter : graph.parameters) add(parameter.name, parameter.file_shape);
+  for (const Parameter& parameter : graph.parameters) {
+    weights.push_back(
+        {parameter.name, parameter.file_shape, std::vector<float>(parameter.own_elements().count)});
+  }
   for (const Statistic& statistic : graph.statistics) {
     add(statistic.layer + ".running_mean", {statistic.channels});
     add(statistic.layer + ".running_var", {statistic.channels});
@@ -115,7 +124,7 @@ Weights initial_weights(const Graph& graph, Init init, std::uint64_t seed) {
 
 Weights exact_weights(const Graph& graph, Weights loaded, const std::string& file) {
   Weights weights = blank_weights(graph);
-  Mismatches mismatches = move_matching(weights, std::move(loaded));
+  Mismatches mismatches = move_matching(weights, graph, std::move(loaded));
   for (const std::string& name : mismatches.unused)
     mismatches.left_out.push_back(name + " (only in the file)");
   if (!mismatches.left_out.empty()) reject_misfit(graph, file, mismatches.left_out);
@@ -124,7 +133,7 @@ Weights exact_weights(const Graph& graph, Weights loaded, const std::string& fil
 
 void adopt_weights(Weights& weights, const Graph& graph, Weights loaded, const std::string& file,
                    Log& log) {
-  const auto [left_out, unused] = move_matching(weights, std::move(loaded));
+  const auto [left_out, unused] = move_matching(weights, graph, std::move(loaded));
   if (2 * left_out.size() > weights.size()) reject_misfit(graph, file, left_out);
   if (!left_out.empty())
     log.warning("--load {} left out {}; these start afresh", file,
@@ -140,11 +149,20 @@ bool is_finite(const Weights& weights) {
   });
 }
 
-std::string hash_of(const Weights& weights) {
+std::string hash_of(const Weights& weights, const io::OtherRows& other_rows) {
+  const std::unique_ptr<XXH3_state_t, decltype(&XXH3_freeState)> state(XXH3_createState(),
+                                                                       XXH3_freeState);
+  const auto add = [&](std::span<const std::byte> bytes) {
+    XXH3_64bits_update(state.get(), bytes.data(), bytes.size());
+  };
   XXH64_hash_t hash = 0;
-  for (const auto& [name, shape, values] : weights) {
-    hash = XXH3_64bits_withSeed(name.data(), name.size(), hash);
-    hash = XXH3_64bits_withSeed(values.data(), values.size() * sizeof(float), hash);
+  for (const NamedTensor& tensor : weights) {
+    if (!tensor.is_whole() && !other_rows) continue;
+    XXH3_64bits_reset_withSeed(state.get(),
+                               XXH3_64bits_withSeed(tensor.name.data(), tensor.name.size(), hash));
+    add(std::as_bytes(std::span(tensor.values)));
+    if (!tensor.is_whole()) other_rows("weights", tensor.name, add);
+    hash = XXH3_64bits_digest(state.get());
   }
   return fmt::format("{:016x}", hash);
 }

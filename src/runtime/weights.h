@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "io/formats/checkpoint_file.h"
 #include "kernels/base/named_tensor.h"
 #include "layers/graph/graph.h"
 #include "src/runtime/log.h"
@@ -31,7 +32,8 @@ void adopt_weights(Weights& weights, const Graph& graph, Weights loaded, const s
 
 bool is_finite(const Weights& weights);
 
-// Depends on the names and values alone: not on buckets, ranks or device.
-std::string hash_of(const Weights& weights);
+// Depends on the names and values alone: not on buckets, ranks or device. Without `other_rows`, it
+// leaves out the tensors that are not whole.
+std::string hash_of(const Weights& weights, const io::OtherRows& other_rows = {});
 
 }  // namespace lockstep

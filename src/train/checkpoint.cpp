@@ -1,8 +1,10 @@
 #include "src/train/checkpoint.h"
 
 #include <cmath>
-#include <cstring>
 #include <nlohmann/json.hpp>
+
+#include "layers/graph/classifier.h"
+#include "src/runtime/agreement.h"
 
 namespace lockstep {
 namespace {
@@ -49,7 +51,7 @@ std::string text_of(const json& value) {
 
 }  // namespace
 
-io::CheckpointFile encode(Checkpoint checkpoint) {
+io::CheckpointFile encode(Checkpoint checkpoint, const Graph& graph) {
   auto& [identity, state, validations] = checkpoint;
   const json run{{"step", state.step},
                  {"total_steps", identity.total_steps},
@@ -70,6 +72,11 @@ io::CheckpointFile encode(Checkpoint checkpoint) {
   file.groups["weights"] = std::move(state.weights);
   file.groups["first_slot"] = std::move(state.first_slot);
   if (!state.second_slot.empty()) file.groups["second_slot"] = std::move(state.second_slot);
+  if (const std::optional<Classifier> classifier = find_classifier(graph)) {
+    for (const Parameter& parameter :
+         std::span(graph.parameters).subspan(classifier->first_parameter))
+      file.by_class.insert(parameter.name);
+  }
   return file;
 }
 
@@ -98,31 +105,20 @@ Checkpoint decode(io::CheckpointFile file, const std::string& path) {
   }
 }
 
-void broadcast(const mpi::Group& ranks, io::CheckpointFile& file) {
-  if (ranks.size() == 1) return;
-  json outline{{"metadata", file.metadata}, {"tensors", json::array()}};
-  for (const auto& [group, tensors] : file.groups) {
-    for (const NamedTensor& tensor : tensors) {
-      outline["tensors"].push_back(
-          {group, tensor.name, std::vector(tensor.shape.begin(), tensor.shape.end())});
-    }
-  }
-  outline = json::parse(ranks.broadcast(text_of(outline)));
-  if (ranks.rank() != 0) {
-    file.metadata = outline["metadata"];
-    for (const json& entry : outline["tensors"]) {
-      const Shape shape(entry[2].get<std::vector<Index>>());
-      file.groups[entry[0]].push_back({entry[1], shape, std::vector<float>(shape.elements())});
-    }
-  }
-  for (auto& [group, tensors] : file.groups) {
-    for (NamedTensor& tensor : tensors) {
-      const std::string bytes =
-          ranks.broadcast({reinterpret_cast<const char*>(tensor.values.data()),
-                           tensor.values.size() * sizeof(float)});
-      std::memcpy(tensor.values.data(), bytes.data(), bytes.size());
-    }
-  }
+void with_other_rows(const mpi::Group& ranks, const io::CheckpointFile& own,
+                     const std::function<void(const io::OtherRows&)>& work) {
+  const auto lead = [&](const Request& ask) {
+    work([&](const std::string& group, const std::string& name, const auto& take) {
+      ask(group + "/" + name);
+      ranks.stream_to_first({}, take);
+    });
+  };
+  on_root_with_help(ranks, lead, [&](const std::string& request) {
+    const std::size_t slash = request.find('/');
+    const Weights& tensors = own.groups.at(request.substr(0, slash));
+    const auto tensor = std::ranges::find(tensors, request.substr(slash + 1), &NamedTensor::name);
+    ranks.stream_to_first(std::as_bytes(std::span(tensor->values)), {});
+  });
 }
 
 }  // namespace lockstep

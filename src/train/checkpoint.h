@@ -33,10 +33,12 @@ struct Checkpoint {
   ValidationRecord validations;
 };
 
-io::CheckpointFile encode(Checkpoint checkpoint);
+io::CheckpointFile encode(Checkpoint checkpoint, const Graph& graph);
 Checkpoint decode(io::CheckpointFile file, const std::string& path);
 
-// Gives every rank what rank 0 has read, so that the file system serves one reader.
-void broadcast(const mpi::Group& ranks, io::CheckpointFile& file);
+// Collective. Runs `work` on rank 0, to which the others send their `own` rows of the tensors that
+// it asks for. No rank ever holds such a tensor whole.
+void with_other_rows(const mpi::Group& ranks, const io::CheckpointFile& own,
+                     const std::function<void(const io::OtherRows&)>& work);
 
 }  // namespace lockstep

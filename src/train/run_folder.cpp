@@ -76,13 +76,14 @@ std::vector<fs::path> RunFolder::checkpoints_newest_first() const {
   return paths;
 }
 
-std::optional<FoundCheckpoint> RunFolder::newest_checkpoint(Log& log) const {
+std::optional<FoundCheckpoint> RunFolder::newest_checkpoint(Log& log,
+                                                            const io::ReadCheckpoint& read) const {
   std::vector<fs::path> candidates = checkpoints_newest_first();
   if (fs::exists(best_checkpoint())) candidates.push_back(best_checkpoint());
   std::vector<fs::path> damaged;
   for (const fs::path& path : candidates) {
     try {
-      return FoundCheckpoint{path, io::read_checkpoint(path), damaged};
+      return FoundCheckpoint{path, read(path), damaged};
     } catch (const io::DamagedCheckpoint& error) {
       log.warning("passing over a damaged checkpoint: {}", error.what());
       damaged.push_back(path);
@@ -102,14 +103,15 @@ void RunFolder::keep_newest(Index count) const {
   for (Index i = count; i < std::ssize(paths); ++i) fs::remove(paths[i]);
 }
 
-FoundCheckpoint open_checkpoint(const fs::path& path, const std::string& option, Log& log) {
+FoundCheckpoint open_checkpoint(const fs::path& path, const std::string& option, Log& log,
+                                const io::ReadCheckpoint& read) {
   if (!fs::exists(path)) reject("{} {}: there is no such file or folder", option, path.string());
   if (path.extension() == ".safetensors")
     reject("{} {}: this file has only weights; --load starts a new run from them", option,
            path.string());
-  if (!fs::is_directory(path)) return {path, io::read_checkpoint(path)};
+  if (!fs::is_directory(path)) return {path, read(path)};
   std::optional<FoundCheckpoint> found =
-      RunFolder::around(path).value_or(RunFolder(path)).newest_checkpoint(log);
+      RunFolder::around(path).value_or(RunFolder(path)).newest_checkpoint(log, read);
   if (!found) {
     reject(
         "{} {}: this folder has no checkpoints/step-*.h5. Give a run folder or a checkpoint file",

@@ -37,7 +37,7 @@ class RunFolder {
   void write_config(const std::string& text, Log& log) const;
 
   // Passes over damaged ones with a notice. Rejects a folder in which all are damaged.
-  std::optional<FoundCheckpoint> newest_checkpoint(Log& log) const;
+  std::optional<FoundCheckpoint> newest_checkpoint(Log& log, const io::ReadCheckpoint& read) const;
   // Renames them, so that they do not count as kept.
   static void set_aside(const std::vector<std::filesystem::path>& damaged);
   void keep_newest(Index count) const;
@@ -50,6 +50,6 @@ class RunFolder {
 
 // Takes a checkpoint, or a run folder for its newest. `option` is for messages.
 FoundCheckpoint open_checkpoint(const std::filesystem::path& path, const std::string& option,
-                                Log& log);
+                                Log& log, const io::ReadCheckpoint& read = io::read_checkpoint);
 
 }  // namespace lockstep

@@ -11,7 +11,8 @@ namespace lockstep {
 void upload_slot(Device& device, const TrainingStep& step, const Tensor& slot, const Weights& saved,
                  float initial);
 
-// Collective. Rank 0 gets the tensors, in the kernels' layout, and the others nothing.
+// Collective. The tensors are in the kernels' layout. Only rank 0 gets their values, but each rank
+// keeps its own rows of a split classifier.
 Weights gather_slot(Device& device, const mpi::Group& ranks, const TrainingStep& step,
                     const Tensor& slot);
 

@@ -43,8 +43,10 @@ Trainer::Trainer(Device& device, const mpi::Cluster& cluster, const Graph& graph
   std::vector<const Program*> programs{&plan_->program};
   if (val) {
     evaluator_.emplace(plan_->model, val,
-                       Evaluator::Options{plan_->split.largest_micro_batch(),
-                                          options_.augmentation.resized_crop, options_.workers});
+                       Evaluator::Options{.batch = plan_->split.largest_micro_batch(),
+                                          .centre_crop = options_.augmentation.resized_crop,
+                                          .workers = options_.workers,
+                                          .keeps_logits = false});
     programs.push_back(&evaluator_->program());
   }
   for (const Program* program : programs) tune(device, *program);

@@ -19,10 +19,11 @@ double predict_step(const Graph& graph, const StepProfile& profile, const RouteC
                     const BucketSizes& sizes, bool overlap) {
   const ArenaLayout layout(graph, {sizes.bytes, sizes.splits, route.parts});
   double lane_free = overlap ? 0 : profile.before_update;
-  for (const Range& members : cross_buckets(layout.ranges(), route.parts, sizes.cross_bytes)) {
+  for (const Range& members :
+       cross_buckets(layout.summed_buckets(), route.parts, sizes.cross_bytes)) {
     double fused_bytes = 0;
     for (Index member = members.first; member < members.end(); ++member) {
-      const Bucket& bucket = layout.buckets[member];
+      const Bucket& bucket = layout.buckets[layout.first_summed + member];
       const auto bytes = static_cast<double>(bucket.elements.count * size_of(DType::f32));
       const double ready =
           profile.backward_done.empty() ? 0 : profile.backward_done[bucket.last_node];

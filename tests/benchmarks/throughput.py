@@ -19,7 +19,9 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
+Result = TypeVar("Result")
 ROOT = Path(__file__).resolve().parents[2]
 
 # Runs in PyTorch's interpreter, which has Pillow. Smooth images compress like photographs.
@@ -167,13 +169,14 @@ class Bench:
                         sys.exit(f"no step was logged by: {' '.join(map(str, command))}")
                     time.sleep(0.005)
 
-    def in_turn(self, *contenders: Callable[[], Measurement]) -> list[list[Measurement]]:
-        """One list for each contender. Every other round runs backwards, which cancels drift."""
-        results: list[list[Measurement]] = [[] for _ in contenders]
-        for turn in range(self.args.pairs):
-            for contender, found in list(zip(contenders, results, strict=True))[:: (-1) ** turn]:
-                found.append(contender())
-        return results
+
+def in_turn(rounds: int, *contenders: Callable[[], Result]) -> list[list[Result]]:
+    """One list for each contender. Every other round runs backwards, which cancels drift."""
+    results: list[list[Result]] = [[] for _ in contenders]
+    for turn in range(rounds):
+        for contender, found in list(zip(contenders, results, strict=True))[:: (-1) ** turn]:
+            found.append(contender())
+    return results
 
 
 def ratio(first: list[Measurement], second: list[Measurement]) -> str:
@@ -191,7 +194,7 @@ def print_header(*titles: str) -> None:
 
 
 def compare_network(bench: Bench, model: str) -> None:
-    both = bench.in_turn(lambda: bench.ours(model), lambda: bench.pytorch(model))
+    both = in_turn(bench.args.pairs, lambda: bench.ours(model), lambda: bench.pytorch(model))
     rates = [f"{statistics.median(m.rate for m in side):.1f}" for side in both]
     ours_mb, pytorch_mb = (max(m.peak_mb for m in side) for side in both)
     memory = f"{ours_mb:.0f} / {pytorch_mb:.0f} = {ours_mb / pytorch_mb:.0%}"
@@ -200,7 +203,8 @@ def compare_network(bench: Bench, model: str) -> None:
 
 
 def compare_settings(bench: Bench, model: str) -> None:
-    two_ranks, one_rank, two_threads, reproducible = bench.in_turn(
+    two_ranks, one_rank, two_threads, reproducible = in_turn(
+        bench.args.pairs,
         lambda: bench.ours(model),
         lambda: bench.ours(model, ranks=1),
         lambda: bench.ours(model, ranks=1, threads=2),

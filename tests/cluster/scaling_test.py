@@ -72,7 +72,9 @@ class Studies(unittest.TestCase):
     def test_oversubscribed_runs_are_marked(self):
         threads = len(os.sched_getaffinity(0))
         done = self.study(f"strong --ranks 1,2 --repeats 1 --batch 4 --threads {threads}")
-        self.assertEqual(self.rows("global_batch", "oversubscribed"), [("4", "False"), ("4", "True")])
+        self.assertEqual(
+            self.rows("global_batch", "oversubscribed"), [("4", "False"), ("4", "True")]
+        )
         self.assertIn("The runs on 2 ranks were oversubscribed", done.stdout)
 
     def test_pbs_gets_the_options(self):

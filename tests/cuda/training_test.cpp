@@ -141,6 +141,13 @@ TEST_F(Training, AgreesWithTheCpuWhenShardedOrCompressed) {
                       {""}, 1e-2);
 }
 
+TEST_F(Training, AgreesWithTheCpuWithASplitClassifier) {
+  const std::string options = "--model mnist-cnn --classes 21 --shard-classifier ";
+  expect_the_cpus_run(options + "--batch 11 --micro-batch 3 --label-smoothing 0.1", 3,
+                      {"", "--transport mpi"});
+  expect_the_cpus_run(options + "--batch 11 --precision fp16 --loss-scale 128", 2, {""}, 2e-3);
+}
+
 TEST_F(Training, MeasuresItselfWithoutChangingTheResult) {
   const std::string options = recipe("--model mnist-cnn --reproducible --micro-batch 3");
   const std::string trace = data_ / "trace.json";

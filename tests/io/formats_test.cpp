@@ -61,7 +61,8 @@ TEST_F(Files, ANewerCheckpointIsNotCalledDamaged) {
   std::string bytes = read_file(path);
   bytes[24] = 2;
   bytes.replace(40, 8, 8, '\0');
-  const std::uint64_t checksum = io::hash_of(bytes.substr(512), io::hash_of(bytes.substr(0, 512)));
+  const std::uint64_t checksum =
+      io::hash_of(bytes.substr(bytes.size() - 8), io::hash_of(bytes.substr(0, 512)));
   std::memcpy(&bytes[40], &checksum, sizeof checksum);
   write_file(path, bytes);
   EXPECT_TRUE(says(rejection([&] { io::read_checkpoint(path); }), {"format 2", "newer"}));

@@ -1,9 +1,9 @@
 # The one table of op cases, for any Device.
 add_library(test_op_table STATIC
   cases/batch_norm.cpp cases/collective.cpp cases/ends.cpp cases/optimizer.cpp cases/pointwise.cpp
-  cases/windows.cpp
+  cases/split_loss.cpp cases/windows.cpp
   reference/batch_norm.cpp reference/collective.cpp reference/ends.cpp reference/optimizer.cpp
-  reference/pointwise.cpp reference/windows.cpp
+  reference/pointwise.cpp reference/split_loss.cpp reference/windows.cpp
   expectations.cpp op_table.cpp scenarios.cpp tensor_maker.cpp)
 target_link_libraries(test_op_table PUBLIC lockstep_api)
 target_compile_options(test_op_table PRIVATE -O0)

@@ -41,6 +41,7 @@ std::vector<OpCase> op_cases() {
   add_pointwise_cases(cases);
   add_batch_norm_cases(cases);
   add_end_cases(cases);
+  add_split_loss_cases(cases);
   add_optimizer_cases(cases);
   return cases;
 }

@@ -165,7 +165,7 @@ TEST(TrainingStep, EachNodeSendsTheGradientAcrossOnceInFewerMessages) {
       arena = step.optimizer.sums.bytes();
       EXPECT_EQ(bytes_into(step.program, Scope::world), 0);
       EXPECT_GT(step.model.layout.buckets.size(), 8U);
-      EXPECT_EQ(cross_buckets(step.model.layout.ranges(), 2, 8 << 20).size(), 2U);
+      EXPECT_EQ(cross_buckets(step.model.layout.summed_buckets(), 2, 8 << 20).size(), 2U);
     }
     EXPECT_EQ(crossing, arena);
     EXPECT_LT(arena, resnet20().parameter_count() * 4 * 102 / 100);

@@ -12,7 +12,7 @@ target_compile_definitions(test_harness PRIVATE
 
 lockstep_test_program(trainer_test
   SOURCES commands_test.cpp communication_test.cpp interruption_test.cpp pytorch_test.cpp
-          resume_test.cpp same_bits_test.cpp training_test.cpp
+          resume_test.cpp same_bits_test.cpp split_classifier_test.cpp training_test.cpp
   LIBRARIES test_harness GTest::gtest_main)
 add_dependencies(trainer_test trainer)
 

@@ -6,6 +6,7 @@
 #include "kernels/api/ops/optimizer.h"
 #include "kernels/api/ops/pointwise.h"
 #include "kernels/api/ops/pooling.h"
+#include "kernels/api/ops/split_loss.h"
 #include "kernels/cuda/gpu_choice.h"
 #include "kernels/cuda/launcher.h"
 
@@ -38,6 +39,10 @@ Launcher launcher_for(const AveragePoolBackward& op);
 
 Launcher launcher_for(const PrepareImages& op);
 Launcher launcher_for(const CrossEntropy& op);
+
+Launcher launcher_for(const SplitSoftmax& op);
+Launcher launcher_for(const SplitCrossEntropy& op);
+Launcher launcher_for(const SettleResults& op);
 
 Launcher launcher_for(const ChunkSquares& op);
 Launcher launcher_for(const DecideUpdate& op);

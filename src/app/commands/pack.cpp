@@ -18,7 +18,8 @@ ExitCode pack(Job& job) {
       .resize = options.integer("resize"),
       .skip_bad = options.is_on("skip-bad"),
       .progress = [&](Index done, Index total) {
-        if (!job.log.progress_is_due()) return;
+        // The first samples also bear the time of looking through the source.
+        if (done < std::min<Index>(total / 100, 1000) || !job.log.progress_is_due()) return;
         const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
         const double left =
             taken.count() * static_cast<double>(total - done) / static_cast<double>(done);

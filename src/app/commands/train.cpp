@@ -143,9 +143,7 @@ void add_hooks(Loop& loop, Job& job, const RunFolder& folder, const RunIdentity&
   loop.add(hooks::checkpoints(job.cluster, folder, identity,
                               {every_steps, options.integer("keep"), holds_first_state}, vote,
                               job.log));
-  const bool is_oversubscribed = job.is_oversubscribed(device);
-  if (job.cluster.is_root())
-    loop.add(hooks::summary(folder, job.cluster, device, is_oversubscribed, accountant));
+  loop.add(hooks::summary(folder, job.cluster, device, job.is_oversubscribed(device), accountant));
 }
 
 }  // namespace
@@ -172,7 +170,7 @@ ExitCode train(Job& job) {
         "labels, or give --classes",
         train_set.class_name(0));
   }
-  const Graph graph = build_network(card.network);
+  const Graph graph = network_for(job, card.network);
   TrainerOptions settings = trainer_options(options, train_set, card.normalization);
 
   const BackEnd back_end = job.open_back_end();

@@ -79,6 +79,8 @@ OptionGroup network() {
      "Batch norm pools the whole global batch; accumulation then saves no memory"},
     {"bn-group", kStep, recipe, integer(1), "1",
      "Batch norm pools N consecutive micro-batches", {"sync-bn", {"off"}}},
+    {"shard-classifier", kOnDevice, setting, toggle(), "off",
+     "Split the last dense layer and its softmax by class across the ranks"},
   }};
 }
 

@@ -65,20 +65,33 @@ class Checkpoints : public Hook {
     Trainer::Snapshot snapshot = trainer.snapshot();
     check_replicas(snapshot.state);
     trainer.add_optimizer(snapshot);
-    if (!cluster_.is_root()) return;
+    const Graph& graph = *trainer.plan().model.graph;
+    if (!cluster_.is_root() && !graph.split_classifier) return;
 
-    if (as_step) unproven_step_ = loop.step();
-    log_.debug("saving step {}", loop.step());
-    writing_ = std::async(std::launch::async, [=, this, &trainer, validations = loop.validations(),
-                                               snapshot = std::move(snapshot)]() mutable {
-      const auto start = std::chrono::steady_clock::now();
-      const Index step = snapshot.state.step;
-      const io::CheckpointFile file =
-          encode({identity_, trainer.finish_snapshot(std::move(snapshot)), validations});
+    const Index step = loop.step();
+    if (as_step && cluster_.is_root()) unproven_step_ = step;
+    log_.debug("saving step {}", step);
+    const auto start = std::chrono::steady_clock::now();
+    auto make_file = [this, &trainer, &graph, validations = loop.validations(),
+                      snapshot = std::move(snapshot)]() mutable {
+      return encode({identity_, trainer.finish_snapshot(std::move(snapshot)), validations}, graph);
+    };
+    const auto write = [=, this](const io::CheckpointFile& file, const io::OtherRows& other_rows) {
       // The best first: the other one claims that it exists.
-      if (as_best) io::write_checkpoint(folder_.best_checkpoint(), file);
-      if (as_step) io::write_checkpoint(folder_.checkpoint(step), file);
+      if (as_best) io::write_checkpoint(folder_.best_checkpoint(), file, other_rows);
+      if (as_step) io::write_checkpoint(folder_.checkpoint(step), file, other_rows);
       return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+    };
+    if (!graph.split_classifier) {
+      writing_ = std::async(
+          std::launch::async,
+          [write, make_file = std::move(make_file)]() mutable { return write(make_file(), {}); });
+      return;
+    }
+    // The other ranks' rows pass through rank 0 on their way to the file, so training waits.
+    const io::CheckpointFile file = make_file();
+    with_other_rows(cluster_.world(), file, [&](const io::OtherRows& other_rows) {
+      vote_.note_save(write(file, other_rows));
     });
   }
 
@@ -93,7 +106,7 @@ class Checkpoints : public Hook {
             "written. Suspect faulty memory, or nodes with different processors or libraries",
             state.step, rank, cluster_.host_of(rank));
       }
-      if (rank == 0 && !is_finite(state.weights)) {
+      if (!is_finite(state.weights)) {
         fail(
             "training has diverged: at step {} the weights are NaN or infinite. The last good "
             "checkpoint is kept. Try a smaller --lr, --warmup-epochs or --clip-norm",

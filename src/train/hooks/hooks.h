@@ -33,6 +33,8 @@ struct CheckpointPolicy {
 // Compares the replicas, and has rank 0 write in the background.
 HookPtr checkpoints(const mpi::Cluster& cluster, RunFolder folder, RunIdentity identity,
                     const CheckpointPolicy& policy, StopVote& vote, Log& log);
+HookPtr summary(const RunFolder& folder, const mpi::Cluster& cluster, DeviceFacts device,
+                bool is_oversubscribed, const Accountant& accountant);
 
 // For rank 0. Those that write drop what an earlier job logged beyond the resumed step. An
 // accountant must come before the hooks that are given it.
@@ -41,7 +43,5 @@ HookPtr console(const RunFolder& folder, const TrainerOptions& options,
                 const Accountant& accountant, Log& log);
 HookPtr metrics_log(const RunFolder& folder, const Loop& loop, Index every_steps);
 HookPtr tensorboard(const RunFolder& folder, Index first_step, Index every_steps);
-HookPtr summary(const RunFolder& folder, const mpi::Cluster& cluster, DeviceFacts device,
-                bool is_oversubscribed, const Accountant& accountant);
 
 }  // namespace lockstep::hooks

@@ -20,6 +20,17 @@ class Summary : public Hook {
   void on_step(const StepMetrics& /*metrics*/) override { retract(); }
 
   void on_end(Loop& loop) override {
+    const Trainer& trainer = loop.trainer();
+    io::CheckpointFile own;
+    if (cluster_.is_root() || trainer.plan().model.graph->split_classifier)
+      own.groups["weights"] = trainer.finish_snapshot(trainer.snapshot()).weights;
+    with_other_rows(cluster_.world(), own, [&](const io::OtherRows& other_rows) {
+      write(loop, hash_of(own.groups["weights"], other_rows));
+    });
+  }
+
+ private:
+  void write(const Loop& loop, const std::string& weights_hash) const {
     // A start that found nothing to do leaves the figures of the one that did the work.
     if (!loop.is_pausing() && std::filesystem::exists(path_)) return;
     const Trainer& trainer = loop.trainer();
@@ -31,7 +42,7 @@ class Summary : public Hook {
     summary.set("threads", device_.threads).set("images_per_s", loop.images_per_s());
     summary.set("route", name_of(trainer.plan().route));
     if (const auto& account = accountant_.account()) summary.set("step_time", account->json());
-    summary.set("weights_hash", hash_of(trainer.finish_snapshot(trainer.snapshot()).weights));
+    summary.set("weights_hash", weights_hash);
     const auto add = [&](const std::string& key, const std::optional<Validation>& validation) {
       if (validation) summary.set(key, json_of(validation->score).set("step", validation->step));
     };
@@ -40,10 +51,9 @@ class Summary : public Hook {
     io::write_atomically(path_, summary.indented());
   }
 
- private:
   // An earlier summary stops being true as soon as the run moves on.
   void retract() {
-    if (!std::exchange(is_retracted_, true)) std::filesystem::remove(path_);
+    if (cluster_.is_root() && !std::exchange(is_retracted_, true)) std::filesystem::remove(path_);
   }
 
   std::filesystem::path path_;

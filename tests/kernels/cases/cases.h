@@ -27,6 +27,7 @@ void add_window_cases(Cases& cases);
 void add_pointwise_cases(Cases& cases);
 void add_batch_norm_cases(Cases& cases);
 void add_end_cases(Cases& cases);
+void add_split_loss_cases(Cases& cases);
 void add_optimizer_cases(Cases& cases);
 
 // Enough rows for several threads and blocks.
