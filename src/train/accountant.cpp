@@ -17,6 +17,10 @@ double seconds(Index nanoseconds) { return 1e-9 * static_cast<double>(nanosecond
 }  // namespace
 
 std::string StepAccount::text() const {
+  if (exposed + hidden == 0) {
+    return fmt::format("{:.2f} ms: compute {:.2f}, waiting for data {:.2f}, other {:.2f}",
+                       1e3 * total, 1e3 * compute, 1e3 * data, 1e3 * other);
+  }
   return fmt::format(
       "{:.2f} ms: compute {:.2f}, communication {:.2f} (and {:.2f} hidden), waiting for data "
       "{:.2f}, for the slowest rank {:.2f} (rank {} on {}), other {:.2f}",

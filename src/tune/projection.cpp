@@ -23,10 +23,11 @@ RouteCosts costs_on(const Machine& machine, Index nodes, const Strategy& strateg
   // which all ranks of a node load its link.
   const Index ranks = nodes * machine.ranks_per_node;
   const double once = sent_share(ranks) * seconds_per_byte;
-  const Line ring{ring_rounds(ranks) * link.latency,
-                  std::max(once, machine.inside_node.seconds_per_byte)};
+  const Line ring{
+      machine.inside_node.latency + ring_rounds(ranks - machine.ranks_per_node + 1) * link.latency,
+      std::max(once, machine.inside_node.seconds_per_byte)};
   const Line halving{
-      halving_rounds(ranks) * link.latency,
+      machine.inside_node.latency + halving_rounds(nodes) * link.latency,
       std::max(once * static_cast<double>(machine.ranks_per_node), ring.seconds_per_byte)};
   return {[=](double bytes) { return std::min(ring(bytes), halving(bytes)); }};
 }

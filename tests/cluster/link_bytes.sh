@@ -9,11 +9,11 @@ gradient=$((4 * $("$trainer" inspect --model resnet20 --json | grep -oP '"parame
 
 bytes_of() { # STEPS OPTION...: what node1 sent and received
   local before
-  before=$("$rig" bytes | head -n 1)
+  before=$("$rig" bytes | sed -n 1p)
   rm -rf run
   train 3 --model resnet20 --batch 12 --eval-every 0 --allreduce hierarchical --out run --steps "$@" ||
     die "the run failed"
-  echo "$before $("$rig" bytes | head -n 1)" | awk '{ print $5 - $2, $6 - $3 }'
+  echo "$before $("$rig" bytes | sed -n 1p)" | awk '{ print $5 - $2, $6 - $3 }'
 }
 
 # Two lengths of run, so that start-up and the checkpoint cancel.

@@ -8,7 +8,7 @@ start_nodes slurm-local 2
 
 launcher=()
 if [[ $2 == mpirun ]]; then launcher=(--mpirun); fi
-printf '%s\n' model=mnist-cnn batch=16 steps=400 eval-every=0 allreduce=hierarchical >small.ini
+printf '%s\n' model=mnist-cnn batch=16 lr=0.002 steps=300 eval-every=0 allreduce=hierarchical >small.ini
 
 submit() {
   "$rig" run sbatch --parsable --nodes 2 --ntasks-per-node 2 --time 20 --output log \

@@ -90,7 +90,8 @@ TEST_F(Communication, TuningChangesNoStateAndPrintsOptionsThatRepeatIt) {
 TEST_F(Communication, EveryRunAccountsForItsStep) {
   for (const int ranks : {1, 3}) {
     const TrainingRun run;
-    EXPECT_THAT(run.start(recipe, ranks).out, HasSubstr("for the slowest rank"));
+    EXPECT_THAT(run.start(recipe, ranks).out,
+                HasSubstr(ranks > 1 ? "for the slowest rank" : "waiting for data"));
     const Json summary = run.summary();
     const auto ms = [&](const std::string& part) {
       return summary.number("step_time/" + part + "_ms");
