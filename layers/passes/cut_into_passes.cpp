@@ -10,7 +10,7 @@ namespace lockstep {
 namespace {
 
 // With fewer in a pass, a thread would spend its time on reading the filters.
-constexpr Index kLeastPixels = 768;
+constexpr Index kLeastPixels = 1024;
 constexpr Index kCachePercent = 50;
 constexpr Index kOperandAlignment = 16;
 

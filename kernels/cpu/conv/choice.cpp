@@ -43,6 +43,8 @@ Task plan_convolution(const Convolution& op) {
     return depthwise && down == &kThreeTaps && across == &kThreeTaps ? plan_depthwise(op)
                                                                      : plan_onednn(op);
   }
+  // At a stride of 2 the points are nine times the filters, too many to read for each pass.
+  if (op.finish && down == &kStrideTwo) return plan_direct(op);
   for (const TileRule& rule : kTileRules) {
     if (&rule.down == down && &rule.across == across && pays(rule, op))
       return plan_winograd(op, rule);

@@ -11,10 +11,10 @@ namespace {
 
 // Tuned with a second-level cache of 1.25 MiB. A slab is a run of source channels.
 constexpr Index kSlab = 256;
-constexpr Index kCachedFilterValues = 160 << 10;
+constexpr Index kCachedFilterValues = 96 << 10;
 constexpr Index kBlockTiles = 24;
 // Filters that do not stay in the cache are read again for each block.
-constexpr Index kStreamingBlockTiles = 72;
+constexpr Index kStreamingBlockTiles = 96;
 
 class FrozenCorrelation {
  public:
