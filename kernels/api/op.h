@@ -4,6 +4,7 @@
 #include <variant>
 #include <vector>
 
+#include "kernels/api/ops/activation.h"
 #include "kernels/api/ops/batch_norm.h"
 #include "kernels/api/ops/clock.h"
 #include "kernels/api/ops/collective.h"
@@ -13,6 +14,7 @@
 #include "kernels/api/ops/optimizer.h"
 #include "kernels/api/ops/pointwise.h"
 #include "kernels/api/ops/pooling.h"
+#include "kernels/api/ops/rearrange.h"
 #include "kernels/api/ops/split_loss.h"
 
 namespace lockstep {
@@ -22,10 +24,11 @@ using Op =
     std::variant<ConvForward, ConvBackwardData, ConvBackwardFilter, DenseForward, DenseBackwardData,
                  DenseBackwardWeights, MaxPool, MaxPoolBackward, AveragePool, AveragePoolBackward,
                  Affine, AffineBackward, ShiftChannels, Dropout, Add, Convert, Zero, TreeSum,
-                 Moments, BatchNormCoefficients, ChannelSums, BatchNormGradients,
-                 FrozenCoefficients, TrackStatistics, PrepareImages, CrossEntropy, SplitSoftmax,
-                 SplitCrossEntropy, SettleResults, ChunkSquares, DecideUpdate, TrustRatios, Update,
-                 Timestamp, FusedConv, FusedDense, Collective>;
+                 Activate, ActivateBackward, Multiply, FactorGradient, PickPixels, Permute, Moments,
+                 BatchNormCoefficients, ChannelSums, BatchNormGradients, FrozenCoefficients,
+                 TrackStatistics, PrepareImages, CrossEntropy, SplitSoftmax, SplitCrossEntropy,
+                 SettleResults, ChunkSquares, DecideUpdate, TrustRatios, Update, Timestamp,
+                 FusedConv, FusedDense, Collective>;
 
 struct Operand {
   Tensor tensor;

@@ -40,6 +40,14 @@ Task plan(const ShiftChannels& op);
 Task plan(const Dropout& op);
 Task plan(const Add& op);
 
+Task plan(const Activate& op);  // vector/activation.cpp
+Task plan(const ActivateBackward& op);
+Task plan(const Multiply& op);
+Task plan(const FactorGradient& op);
+
+Task plan(const PickPixels& op);  // rearrange.cpp
+Task plan(const Permute& op);
+
 Task plan(const Moments& op);  // vector/statistics.cpp
 Task plan(const ChannelSums& op);
 

@@ -1,7 +1,8 @@
 # The one table of op cases, for any Device.
 add_library(test_op_table STATIC
   cases/batch_norm.cpp cases/collective.cpp cases/ends.cpp cases/optimizer.cpp cases/pointwise.cpp
-  cases/split_loss.cpp cases/windows.cpp
+  cases/activation.cpp cases/split_loss.cpp cases/windows.cpp
+  reference/activation.cpp reference/rearrange.cpp
   reference/batch_norm.cpp reference/collective.cpp reference/ends.cpp reference/optimizer.cpp
   reference/pointwise.cpp reference/split_loss.cpp reference/windows.cpp
   expectations.cpp op_table.cpp scenarios.cpp tensor_maker.cpp)

@@ -39,6 +39,7 @@ std::vector<OpCase> op_cases() {
   Cases cases;
   add_window_cases(cases);
   add_pointwise_cases(cases);
+  add_activation_cases(cases);
   add_batch_norm_cases(cases);
   add_end_cases(cases);
   add_split_loss_cases(cases);
@@ -50,6 +51,7 @@ std::vector<OpCase> large_op_cases() {
   Cases cases;
   add_large_window_cases(cases);
   add_large_pointwise_cases(cases);
+  add_large_activation_cases(cases);
   add_large_batch_norm_cases(cases);
   return cases;
 }

@@ -1,11 +1,13 @@
 #pragma once
 
+#include "kernels/api/ops/activation.h"
 #include "kernels/api/ops/batch_norm.h"
 #include "kernels/api/ops/clock.h"
 #include "kernels/api/ops/ends.h"
 #include "kernels/api/ops/optimizer.h"
 #include "kernels/api/ops/pointwise.h"
 #include "kernels/api/ops/pooling.h"
+#include "kernels/api/ops/rearrange.h"
 #include "kernels/api/ops/split_loss.h"
 #include "kernels/cuda/gpu_choice.h"
 #include "kernels/cuda/launcher.h"
@@ -31,6 +33,13 @@ Launcher launcher_for(const Add& op);
 Launcher launcher_for(const Convert& op);
 Launcher launcher_for(const Zero& op);
 Launcher launcher_for(const TreeSum& op);
+
+Launcher launcher_for(const Activate& op);
+Launcher launcher_for(const ActivateBackward& op);
+Launcher launcher_for(const Multiply& op);
+Launcher launcher_for(const FactorGradient& op);
+Launcher launcher_for(const PickPixels& op);
+Launcher launcher_for(const Permute& op);
 
 Launcher launcher_for(const MaxPool& op);
 Launcher launcher_for(const MaxPoolBackward& op);

@@ -25,6 +25,7 @@ inline std::vector<Shape> activation_shapes() {
 
 void add_window_cases(Cases& cases);
 void add_pointwise_cases(Cases& cases);
+void add_activation_cases(Cases& cases);
 void add_batch_norm_cases(Cases& cases);
 void add_end_cases(Cases& cases);
 void add_split_loss_cases(Cases& cases);
@@ -32,6 +33,7 @@ void add_optimizer_cases(Cases& cases);
 
 // Enough rows for several threads and blocks.
 void add_large_pointwise_cases(Cases& cases);
+void add_large_activation_cases(Cases& cases);
 void add_large_batch_norm_cases(Cases& cases);
 void add_large_window_cases(Cases& cases);
 

@@ -1,0 +1,154 @@
+#include "kernels/api/formulas/activation.h"
+
+#include "kernels/cpu/plan.h"
+#include "kernels/cpu/team.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/cpu/vector/activation.cpp"
+#include <hwy/foreach_target.h>
+// After foreach_target.h, as every -inl.h must be.
+#include <hwy/contrib/math/math-inl.h>
+
+#include "kernels/cpu/vector/lanes-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace lockstep::cpu::HWY_NAMESPACE {
+namespace {
+
+using Kind = Activation::Kind;
+
+HWY_INLINE Floats sigmoid(Floats x) {
+  // Highway's Exp is for arguments that do not overflow, and loses NaN.
+  const Floats power = hn::Exp(kFloats, hn::Min(hn::Max(hn::Neg(x), splat(-87)), splat(87)));
+  const Floats gate = hn::IfThenZeroElse(x < splat(-87), splat(1) / (splat(1) + power));
+  return hn::IfThenElse(hn::IsNaN(x), x, gate);
+}
+
+// The function's values, or with kSlope its slopes. Those that mobile networks apply to every
+// activation take whole vectors; the rest go lane by lane.
+template <bool kSlope>
+HWY_INLINE Floats evaluate(const Activation& function, Floats x) {
+  const Floats a = splat(function.a);
+  const Floats b = splat(function.b);
+  const Floats one = splat(1);
+  switch (function.kind) {
+    case Kind::linear:
+      return kSlope ? a : hn::MulAdd(a, x, b);
+    case Kind::rectifier:
+      if (kSlope) return hn::IfThenElse(x <= zeros(), a, hn::IfThenZeroElse(x >= b, one));
+      return hn::IfThenElse(x <= zeros(), function.a == 0 ? zeros() : a * x,
+                            hn::IfThenElse(x >= b, b, x));
+    case Kind::hard_sigmoid:
+    case Kind::hard_swish: {
+      const Floats line = hn::MulAdd(a, x, splat(0.5F));
+      const Floats gate =
+          hn::IfThenZeroElse(line <= zeros(), hn::IfThenElse(line >= one, one, line));
+      const Floats slope = hn::IfThenZeroElse(hn::Or(line <= zeros(), line >= one), a);
+      if (function.kind == Kind::hard_sigmoid) return kSlope ? slope : gate;
+      return kSlope ? hn::MulAdd(x, slope, gate) : x * gate;
+    }
+    case Kind::sigmoid:
+    case Kind::swish: {
+      const Floats gate = sigmoid(x);
+      const Floats slope = gate * (one - gate);
+      if (function.kind == Kind::sigmoid) return kSlope ? slope : gate;
+      return kSlope ? hn::MulAdd(x, slope, gate) : x * gate;
+    }
+    default: {
+      float lanes[kWidth];
+      Whole{}.store(x, lanes);
+      for (float& lane : lanes) {
+        const ValueAndSlope result = activate(function, lane);
+        lane = kSlope ? result.slope : result.value;
+      }
+      return Whole{}.load(lanes);
+    }
+  }
+}
+
+void activate_elements(const Activate& op, Range elements) {
+  const Activation function = op.function;
+  const float* x = op.x.data<float>() + elements.first;
+  float* y = op.y.data<float>() + elements.first;
+  for_vectors(elements.count, [&](Index i, auto part) LOCKSTEP_INLINED {
+    part.store(evaluate<false>(function, part.load(x + i)), y + i);
+  });
+}
+
+void activate_backward_elements(const ActivateBackward& op, Range elements) {
+  const Activation function = op.function;
+  const float* dy = op.dy.data<float>() + elements.first;
+  const float* x = op.x.data<float>() + elements.first;
+  float* dx = op.dx.data<float>() + elements.first;
+  for_vectors(elements.count, [&](Index i, auto part) LOCKSTEP_INLINED {
+    part.store(part.load(dy + i) * evaluate<true>(function, part.load(x + i)), dx + i);
+  });
+}
+
+void multiply_places(const Multiply& op, Range places) {
+  const ProductLayout layout(op.x.shape(), op.factor.shape());
+  for (Index place = places.first; place < places.end(); ++place) {
+    const float* x = op.x.data<float>() + place * layout.width;
+    const float* factor = op.factor.data<float>() + place / layout.places * layout.width;
+    float* y = op.y.data<float>() + place * layout.width;
+    for_vectors(layout.width, [&](Index c, auto part) LOCKSTEP_INLINED {
+      part.store(part.load(x + c) * part.load(factor + c), y + c);
+    });
+  }
+}
+
+void factor_gradient_samples(const FactorGradient& op, Range samples) {
+  const ProductLayout layout(op.x.shape(), op.dfactor.shape());
+  for (Index sample = samples.first; sample < samples.end(); ++sample) {
+    float* sums = op.dfactor.data<float>() + sample * layout.width;
+    for (Index place = 0; place < layout.places; ++place) {
+      const Index at = (sample * layout.places + place) * layout.width;
+      const float* dy = op.dy.data<float>() + at;
+      const float* x = op.x.data<float>() + at;
+      for_vectors(layout.width, [&](Index c, auto part) LOCKSTEP_INLINED {
+        const Floats sum = place == 0 ? zeros() : part.load(sums + c);
+        part.store(hn::MulAdd(part.load(dy + c), part.load(x + c), sum), sums + c);
+      });
+    }
+  }
+}
+
+// Plans `body(op, items)` over `count` items that together cover op.x.
+template <class Request>
+Task plan_items(const Request& op, Index count, void (*body)(const Request&, Range)) {
+  return {.run = [=](std::byte*) {
+    share_out(count, op.x.elements() / count, [&](Range items) { body(op, items); });
+  }};
+}
+
+Task plan_activate(const Activate& op) {
+  return plan_items(op, op.x.elements(), activate_elements);
+}
+
+Task plan_activate_backward(const ActivateBackward& op) {
+  return plan_items(op, op.x.elements(), activate_backward_elements);
+}
+
+Task plan_multiply(const Multiply& op) {
+  const ProductLayout layout(op.x.shape(), op.factor.shape());
+  return plan_items(op, layout.samples * layout.places, multiply_places);
+}
+
+Task plan_factor_gradient(const FactorGradient& op) {
+  return plan_items(op, op.x.shape()[0], factor_gradient_samples);
+}
+
+}  // namespace
+}  // namespace lockstep::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace lockstep::cpu {
+
+LOCKSTEP_DISPATCH(Task, plan, Activate, plan_activate)
+LOCKSTEP_DISPATCH(Task, plan, ActivateBackward, plan_activate_backward)
+LOCKSTEP_DISPATCH(Task, plan, Multiply, plan_multiply)
+LOCKSTEP_DISPATCH(Task, plan, FactorGradient, plan_factor_gradient)
+
+}  // namespace lockstep::cpu
+#endif

@@ -1,0 +1,95 @@
+#include <fmt/core.h>
+
+#include <cmath>
+
+#include "tests/kernels/cases/cases.h"
+
+namespace lockstep::test {
+namespace {
+
+using Kind = Activation::Kind;
+
+void add_function(Cases& cases, const Activation& function, const Shape& shape) {
+  const std::string name = fmt::format(" kind {} ({}, {}) {}", static_cast<int>(function.kind),
+                                       function.a, function.b, shape.to_string());
+  // The corners, and values whose exponential leaves f32.
+  const std::vector<double> corners{0, 6,    -3,
+                                    3, -120, function.kind == Kind::exponential ? 9 : 120.0};
+  add_in_every_precision(cases, "activate" + name, [=](TensorMaker& make) -> Op {
+    const Tensor x = with_values(with_values(make.normal(shape, 0, 2), corners), {NAN}, 8);
+    return Activate{function, x, shape.rank() == 2 ? x : make.blank(shape)};
+  });
+  add_in_every_precision(cases, "activate-backward" + name, [=](TensorMaker& make) -> Op {
+    const Tensor dy = make.normal(shape);
+    return ActivateBackward{function, dy, with_values(make.normal(shape, 0, 2), corners),
+                            shape.rank() == 2 ? dy : make.blank(shape)};
+  });
+}
+
+void add_product(Cases& cases, const Shape& x, const Shape& factor) {
+  const std::string name = fmt::format(" {} by {}", x.to_string(), factor.to_string());
+  add_in_every_precision(cases, "multiply" + name, [=](TensorMaker& make) -> Op {
+    const Tensor values = make.normal(x);
+    return Multiply{values, make.normal(factor), x == factor ? values : make.blank(x)};
+  });
+  add_in_every_precision(cases, "factor-gradient" + name, [=](TensorMaker& make) -> Op {
+    return FactorGradient{make.normal(x), make.normal(x), make.blank(factor)};
+  });
+}
+
+void add_picks(Cases& cases, const char* what, const Shape& source, Index height, Index width,
+               const Picks& rows, const Picks& columns) {
+  add_in_every_precision(cases, fmt::format("pick-pixels {} {}", what, source.to_string()),
+                         [=](TensorMaker& make) -> Op {
+                           return PickPixels{rows, columns, make.normal(source),
+                                             make.blank({source[0], height, width, source[3]})};
+                         });
+}
+
+void add_permute(Cases& cases, const Shape& source, const std::array<int, 3>& order) {
+  const Shape target{source[0], source[order[0] + 1], source[order[1] + 1], source[order[2] + 1]};
+  add_in_every_precision(cases,
+                         fmt::format("permute {} to {}", source.to_string(), target.to_string()),
+                         [=](TensorMaker& make) -> Op {
+                           return Permute{order, make.normal(source), make.blank(target)};
+                         });
+}
+
+}  // namespace
+
+void add_activation_cases(Cases& cases) {
+  const std::vector<Activation> functions{{Kind::linear, -0.5F, 2},
+                                          {Kind::rectifier, 0, 6},
+                                          {Kind::rectifier, 0.3F, INFINITY},
+                                          {Kind::elu, 1.67F, 1.05F},
+                                          {Kind::hard_sigmoid, 0.2F},
+                                          {Kind::hard_swish, 1.0F / 6},
+                                          {Kind::sigmoid},
+                                          {Kind::swish},
+                                          {Kind::tanh},
+                                          {Kind::gelu},
+                                          {Kind::softplus},
+                                          {Kind::softsign},
+                                          {Kind::mish},
+                                          {Kind::exponential}};
+  for (const Activation& function : functions) add_function(cases, function, {2, 3, 5, 7});
+  add_function(cases, {Kind::swish}, {3, 1029});
+  add_product(cases, {2, 3, 5, 19}, {2, 1, 1, 19});
+  add_product(cases, {3, 4, 2, 16}, {3, 16});
+  add_product(cases, {2, 3, 3, 3}, {2, 3, 3, 3});
+  add_picks(cases, "padding", {2, 4, 3, 8}, 7, 4, {-1}, {0});
+  add_picks(cases, "cropping", {2, 6, 5, 3}, 3, 4, {2}, {1});
+  add_picks(cases, "spreading", {3, 3, 2, 19}, 5, 4, {.spread = 2}, {.spread = 3});
+  add_picks(cases, "thinning", {3, 5, 4, 1}, 3, 2, {.step = 2}, {.step = 3});
+  for (const std::array<int, 3>& order : {std::array{2, 0, 1}, {1, 2, 0}, {1, 0, 2}, {2, 1, 0}})
+    add_permute(cases, {2, 3, 8, 11}, order);
+}
+
+void add_large_activation_cases(Cases& cases) {
+  add_function(cases, {Kind::hard_swish, 1.0F / 6}, {5, 4099});
+  add_product(cases, {5, 15, 15, 20}, {5, 20});
+  add_picks(cases, "padding", {3, 17, 17, 24}, 19, 20, {-1}, {-2});
+  add_permute(cases, {3, 17, 19, 24}, {2, 0, 1});
+}
+
+}  // namespace lockstep::test
