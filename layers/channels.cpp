@@ -9,15 +9,15 @@ namespace {
 // Lays its inputs side by side along the channels, between two margins of zeros.
 class Concatenate : public LocalLayer {
  public:
-  explicit Concatenate(Index margin) : margin_(margin) {}
-  std::string describe() const override { return margin_ == 0 ? "concatenate" : "pad-channels"; }
+  Concatenate(Index margin, bool pads) : margin_(margin), pads_(pads) {}
+  std::string describe() const override { return pads_ ? "pad-channels" : "concatenate"; }
 
  private:
   void forward(Pass& pass) const override {
     Index first = margin_;
     for (int i = 0; i < std::ssize(pass.node().inputs); ++i) {
       pass.emit(ShiftChannels{.shift = first,
-                              .zero_rest = margin_ > 0 && i == 0,
+                              .zero_rest = pads_ && i == 0,
                               .source = pass.input(i),
                               .target = pass.output()});
       first += pass.input(i).shape().channels();
@@ -33,13 +33,14 @@ class Concatenate : public LocalLayer {
     }
   }
 
-  Index margin_;
+  Index margin_;  // the first
+  bool pads_;
 };
 
-Value add_concatenate(const Net& net, const std::vector<Value>& parts, Index margin) {
+Value add_concatenate(const Net& net, const std::vector<Value>& parts, Index before, Index after) {
   const Shape& first = parts.front().shape;
   const int axis = first.rank() - 1;
-  Index channels = 2 * margin;
+  Index channels = before + after;
   for (const Value& part : parts) {
     if (part.shape != first.with(axis, part.channels())) {
       fail("{} cannot join {} to {}", net.full_name("join"), part.shape.to_string(),
@@ -47,19 +48,24 @@ Value add_concatenate(const Net& net, const std::vector<Value>& parts, Index mar
     }
     channels += part.channels();
   }
-  return net.add_node(
-      {.name = "join", .layer = std::make_shared<Concatenate>(margin), .inputs = parts},
-      first.with(axis, channels));
+  return net.add_node({.name = "join",
+                       .layer = std::make_shared<Concatenate>(before, before + after > 0),
+                       .inputs = parts},
+                      first.with(axis, channels));
 }
 
 }  // namespace
 
 Value Net::concatenate(const std::vector<Value>& parts) const {
-  return add_concatenate(*this, parts, 0);
+  return add_concatenate(*this, parts, 0, 0);
 }
 
 Value Net::pad_channels(const Value& x, Index each_side) const {
-  return add_concatenate(*this, {x}, each_side);
+  return pad_channels(x, each_side, each_side);
+}
+
+Value Net::pad_channels(const Value& x, Index before, Index after) const {
+  return add_concatenate(*this, {x}, before, after);
 }
 
 }  // namespace lockstep

@@ -1,3 +1,4 @@
+#include "kernels/base/error.h"
 #include "layers/graph/layer.h"
 #include "layers/graph/net.h"
 #include "layers/graph/pass.h"
@@ -41,6 +42,10 @@ class Average : public LocalLayer {
   Window window_;
 };
 
+Window whole_of(const Value& x) {
+  return make_window({static_cast<int>(x.shape[0]), static_cast<int>(x.shape[1])}, 1, 0);
+}
+
 template <class Pool>
 Value add_pool(const Net& net, const Value& x, const Window& window) {
   return net.add_node({.name = "pool", .layer = std::make_shared<Pool>(window), .inputs = {x}},
@@ -50,16 +55,29 @@ Value add_pool(const Net& net, const Value& x, const Window& window) {
 }  // namespace
 
 Value Net::max_pool(const Value& x, const PoolOptions& options) const {
-  return add_pool<Maximum>(*this, x, make_window(options.window, options.stride, options.padding));
+  return max_pool_over(x, make_window(options.window, options.stride, options.padding));
 }
 
 Value Net::average_pool(const Value& x, const PoolOptions& options) const {
-  return add_pool<Average>(*this, x, make_window(options.window, options.stride, options.padding));
+  return average_pool_over(x, make_window(options.window, options.stride, options.padding));
 }
 
-Value Net::global_average_pool(const Value& x) const {
-  const Pair whole(static_cast<int>(x.shape[0]), static_cast<int>(x.shape[1]));
-  return add_pool<Average>(*this, x, make_window(whole, 1, 0));
+// A winner's place must fit into a byte, so a large window is taken one axis at a time.
+Value Net::max_pool_over(const Value& x, const Window& window) const {
+  constexpr Index kMostPlaces = 256;
+  if (Index{window.rows.size} * window.columns.size <= kMostPlaces)
+    return add_pool<Maximum>(*this, x, window);
+  if (std::max(window.rows.size, window.columns.size) > kMostPlaces)
+    fail("{} has a window with a side of over {}", full_name("pool"), kMostPlaces);
+  return max_pool_over(max_pool_over(x, {.rows = window.rows}), {.columns = window.columns});
 }
+
+Value Net::average_pool_over(const Value& x, const Window& window) const {
+  return add_pool<Average>(*this, x, window);
+}
+
+Value Net::global_max_pool(const Value& x) const { return max_pool_over(x, whole_of(x)); }
+
+Value Net::global_average_pool(const Value& x) const { return average_pool_over(x, whole_of(x)); }
 
 }  // namespace lockstep

@@ -47,6 +47,8 @@ Window make_window(Pair size, int stride, Pair padding) {
 
 std::string describe(const Window& window) {
   const std::string size = fmt::format("{}x{}", window.rows.size, window.columns.size);
+  if (window.rows.stride != window.columns.stride)
+    return fmt::format("{} /{}x{}", size, window.rows.stride, window.columns.stride);
   return window.rows.stride == 1 ? size : fmt::format("{} /{}", size, window.rows.stride);
 }
 

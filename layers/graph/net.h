@@ -1,9 +1,11 @@
 #pragma once
 
+#include <array>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "kernels/api/ops/activation.h"
 #include "kernels/api/ops/window.h"
 #include "layers/graph/graph.h"
 
@@ -21,6 +23,14 @@ struct ConvOptions {
   Pair window = 1;
   int stride = 1;
   Pair padding = 0;
+  int groups = 1;
+  bool bias = false;
+};
+
+// For a convolution over any Window, whose size includes the gaps of a dilation.
+struct FilterOptions {
+  Index filters = 0;
+  Pair dilation = 1;
   int groups = 1;
   bool bias = false;
 };
@@ -47,16 +57,30 @@ class Net {
 
   // Each of these is defined beside its layer.
   Value conv(const std::string& name, const Value& x, const ConvOptions& options) const;
+  Value conv_over(const std::string& name, const Value& x, const Window& window,
+                  const FilterOptions& options) const;
   Value dense(const std::string& name, const Value& x, const DenseOptions& options) const;
   Value batch_norm(const std::string& name, const Value& x, float epsilon = 1e-5F) const;
   Value bias(const std::string& name, const Value& x, Index fan_in) const;
   Value add(const Value& a, const Value& b) const;
   Value relu(const Value& x) const;
+  Value activation(const Value& x, const Activation& function) const;
+  // One value serves all channels.
+  Value rescale(const Value& x, std::vector<float> scales, std::vector<float> shifts) const;
+  // The factor has x's shape, or one value for each channel.
+  Value multiply(const Value& x, const Value& factor) const;
   Value max_pool(const Value& x, const PoolOptions& options) const;
   Value average_pool(const Value& x, const PoolOptions& options) const;
+  Value max_pool_over(const Value& x, const Window& window) const;
+  Value average_pool_over(const Value& x, const Window& window) const;
+  Value global_max_pool(const Value& x) const;
   Value global_average_pool(const Value& x) const;
   Value concatenate(const std::vector<Value>& parts) const;
   Value pad_channels(const Value& x, Index each_side) const;
+  Value pad_channels(const Value& x, Index before, Index after) const;
+  Value pad(const Value& x, Pair before, Pair after) const;  // negative numbers crop
+  Value reshape(const Value& x, const Shape& shape) const;
+  Value permute(const Value& x, const std::array<int, 3>& order) const;
   Value dropout(const Value& x, float rate) const;
 
   // For layers' own use.
@@ -76,5 +100,6 @@ class Net {
 
 Window make_window(Pair size, int stride, Pair padding);
 std::string describe(const Window& window);  // "3x3 /2"
+std::optional<Activation::Kind> activation_named(std::string_view name);
 
 }  // namespace lockstep

@@ -19,6 +19,10 @@ const StatisticTensors& Pass::statistic(StatisticId id) const {
   return bindings_.statistics[static_cast<int>(id)];
 }
 
+Tensor Pass::constant(const std::vector<float>& values) {
+  return program_->constant(values).view(0, DType::f32, {std::ssize(values)});
+}
+
 const Tensor& Pass::output() {
   Tensor& output = values_[node_->output.id];
   if (!output) output = temporary(bindings_.input.dtype(), node_->output.shape.batched(samples()));

@@ -56,6 +56,7 @@ class Pass {
   void emit(Op op) { program_->emit(std::move(op)); }
   Tensor temporary(DType dtype, const Shape& shape) { return program_->temporary(dtype, shape); }
   Tensor temporary_like(const Tensor& model) { return temporary(model.dtype(), model.shape()); }
+  Tensor constant(const std::vector<float>& values);
 
   const Tensor& input(int index = 0) const { return values_[node_->inputs[index].id]; }
   const Tensor& output();

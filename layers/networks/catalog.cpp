@@ -72,7 +72,12 @@ NetworkSpec usual_spec(const std::string& name) {
 
 Graph build_network(const NetworkSpec& spec) {
   Graph graph{.name = spec.name, .input = {0, spec.input}};
-  find_entry(spec.name).build(Net(graph, spec.dropout), graph.input, spec.classes);
+  const Net net(graph, spec.dropout);
+  if (spec.is_imported()) {
+    build_described(net, spec.layers, spec.classes);
+  } else {
+    find_entry(spec.name).build(net, graph.input, spec.classes);
+  }
   fuse_epilogues(graph);
   return graph;
 }

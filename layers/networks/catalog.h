@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "layers/graph/graph.h"
+#include "layers/networks/described.h"
 
 namespace lockstep {
 
@@ -13,6 +13,9 @@ struct NetworkSpec {
   Shape input;  // H x W x C
   Index classes = 0;
   std::optional<float> dropout;  // replaces every dropout rate
+  Description layers;            // of an imported network, whose name is only a label
+
+  bool is_imported() const { return !layers.empty(); }
 };
 
 std::vector<std::string> network_names();

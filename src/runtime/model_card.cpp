@@ -5,14 +5,41 @@
 #include "kernels/base/error.h"
 
 namespace lockstep {
+namespace {
+
+nlohmann::json json_of(const Description& description) {
+  nlohmann::json layers;
+  for (const auto& [kind, name, inputs, settings] : description)
+    layers.push_back({{"kind", kind}, {"name", name}, {"inputs", inputs}, {"settings", settings}});
+  return {{"version", kDescriptionVersion}, {"layers", layers}};
+}
+
+Description description_in(const nlohmann::json& card, const std::string& file) {
+  if (!card.contains("description")) return {};
+  const nlohmann::json& stored = card.at("description");
+  if (const auto version = stored.at("version").get<Index>(); version > kDescriptionVersion) {
+    reject(
+        "{} describes its network in version {}, and this release reads up to {}; use a newer one",
+        file, version, kDescriptionVersion);
+  }
+  Description description;
+  for (const nlohmann::json& layer : stored.at("layers"))
+    description.push_back(
+        {layer.at("kind"), layer.at("name"), layer.at("inputs"), layer.at("settings")});
+  if (description.empty()) reject("{} describes a network without layers", file);
+  return description;
+}
+
+}  // namespace
 
 std::string ModelCard::to_json() const {
-  const nlohmann::json card{{"name", network.name},           {"height", network.input[0]},
-                            {"width", network.input[1]},      {"channels", network.input[2]},
-                            {"classes", network.classes},     {"class_names", class_names},
-                            {"scale", normalization.scale},   {"mean", normalization.mean},
-                            {"std", normalization.deviation}, {"centre_crop", centre_crop},
-                            {"float_pixels", float_pixels}};
+  nlohmann::json card{{"name", network.name},           {"height", network.input[0]},
+                      {"width", network.input[1]},      {"channels", network.input[2]},
+                      {"classes", network.classes},     {"class_names", class_names},
+                      {"scale", normalization.scale},   {"mean", normalization.mean},
+                      {"std", normalization.deviation}, {"centre_crop", centre_crop},
+                      {"float_pixels", float_pixels}};
+  if (network.is_imported()) card["description"] = json_of(network.layers);
   return card.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
 }
 
@@ -27,7 +54,9 @@ ModelCard ModelCard::from_json(const std::string& text, const std::string& file)
     };
     return {.network = {card.at("name"),
                         {extent("height"), extent("width"), extent("channels")},
-                        extent("classes")},
+                        extent("classes"),
+                        std::nullopt,
+                        description_in(card, file)},
             .normalization = {card.at("scale"), card.at("mean"), card.at("std")},
             .class_names = card.at("class_names"),
             .centre_crop = card.at("centre_crop"),

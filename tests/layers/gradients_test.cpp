@@ -87,6 +87,52 @@ TEST(Gradients, PadChannels) {
   check_gradients([](const Net& net, const Value& x) { return net.pad_channels(x, 3); });
 }
 
+TEST(Gradients, DilatedConvWithUnequalPadding) {
+  check_gradients([](const Net& net, const Value& x) {
+    return net.conv_over("conv", x, {{5, 1, 1, 2}, {4, 2, 0, 1}},
+                         {.filters = 3, .dilation = {2, 3}});
+  });
+}
+
+TEST(Gradients, Activations) {
+  for (int kind = 0; kind <= static_cast<int>(Activation::Kind::exponential); ++kind) {
+    SCOPED_TRACE(kind);
+    check_gradients([&](const Net& net, const Value& x) {
+      const Value small = net.batch_norm("bn", net.conv("conv", x, {.filters = 2, .stride = 3}));
+      return net.activation(small, {static_cast<Activation::Kind>(kind), 0.3F, 1.2F});
+    });
+  }
+}
+
+TEST(Gradients, Rescale) {
+  check_gradients([](const Net& net, const Value& x) {
+    return net.rescale(x, {1, -2, 0.5F, 3}, {0.25F});
+  });
+}
+
+TEST(Gradients, MultiplyByAGateAndByItself) {
+  check_gradients([](const Net& net, const Value& x) {
+    const Value y = net.activation(x, {Activation::Kind::tanh});
+    const Value gated = net.multiply(y, net.dense("gate", y, {.outputs = 4}));
+    return net.multiply(gated, gated);
+  });
+}
+
+TEST(Gradients, PadAndCrop) {
+  check_gradients([](const Net& net, const Value& x) { return net.pad(x, {2, -1}, {-1, 3}); });
+}
+
+TEST(Gradients, PermuteAndReshape) {
+  check_gradients([](const Net& net, const Value& x) {
+    return net.add(net.reshape(net.permute(x, {2, 0, 1}), x.shape), x);
+  });
+}
+
+TEST(Gradients, GlobalMaxPoolOfMoreThan256Places) {
+  check_gradients(
+      [](const Net& net, const Value& x) { return net.global_max_pool(net.pad(x, 6, 6)); });
+}
+
 TEST(Gradients, Dropout) {
   check_gradients([](const Net& net, const Value& x) { return net.add(net.dropout(x, 0.4F), x); });
 }

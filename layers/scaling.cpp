@@ -1,0 +1,77 @@
+#include "kernels/base/error.h"
+#include "layers/graph/layer.h"
+#include "layers/graph/net.h"
+#include "layers/graph/pass.h"
+
+namespace lockstep {
+namespace {
+
+// Scales and shifts each channel by numbers that do not learn.
+class Rescale : public LocalLayer {
+ public:
+  Rescale(std::vector<float> scales, std::vector<float> shifts)
+      : scales_(std::move(scales)), shifts_(std::move(shifts)) {}
+  std::string describe() const override { return "rescale"; }
+
+ private:
+  void forward(Pass& pass) const override {
+    pass.emit(Affine{.x = pass.input(),
+                     .scale = pass.constant(scales_),
+                     .shift = pass.constant(shifts_),
+                     .y = pass.output()});
+  }
+
+  void backward(Pass& pass) const override {
+    if (!pass.needs_gradient()) return;
+    const Tensor dy = pass.output_gradient();
+    pass.emit(Affine{.x = dy, .scale = pass.constant(scales_), .y = dy});
+    pass.give_gradient(0, dy);
+  }
+
+  std::vector<float> scales_, shifts_;
+};
+
+class Product : public LocalLayer {
+ public:
+  std::string describe() const override { return "multiply"; }
+
+ private:
+  void forward(Pass& pass) const override {
+    pass.emit(Multiply{pass.input(0), pass.input(1), pass.output()});
+  }
+
+  void backward(Pass& pass) const override {
+    const Tensor dy = pass.output_gradient();
+    const Tensor dfactor = pass.temporary_like(pass.input(1));
+    pass.emit(FactorGradient{dy, pass.saved_input(), dfactor});
+    pass.emit(Multiply{dy, pass.input(1), dy});
+    pass.give_gradient(0, dy);
+    pass.give_gradient(1, dfactor);
+  }
+};
+
+}  // namespace
+
+Value Net::rescale(const Value& x, std::vector<float> scales, std::vector<float> shifts) const {
+  for (std::vector<float>* values : {&scales, &shifts}) {
+    if (values->size() == 1) values->assign(x.channels(), float{values->front()});
+    if (std::ssize(*values) != x.channels())
+      fail("{} has {} values for {} channels", full_name("rescale"), values->size(), x.channels());
+  }
+  return add_node({.name = "rescale",
+                   .layer = std::make_shared<Rescale>(std::move(scales), std::move(shifts)),
+                   .inputs = {x}},
+                  x.shape);
+}
+
+Value Net::multiply(const Value& x, const Value& factor) const {
+  const bool is_gate = factor.shape.rows() == 1 && factor.channels() == x.channels();
+  if (factor.shape != x.shape && !is_gate) {
+    fail("{} cannot multiply {} by {}", full_name("multiply"), x.shape.to_string(),
+         factor.shape.to_string());
+  }
+  return add_node({.name = "multiply", .layer = std::make_shared<Product>(), .inputs = {x, factor}},
+                  x.shape);
+}
+
+}  // namespace lockstep
