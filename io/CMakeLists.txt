@@ -13,14 +13,16 @@ find_library(XXHASH_LIBRARY xxhash REQUIRED)
 find_path(LZF_INCLUDE_DIR lzf.h PATH_SUFFIXES liblzf REQUIRED)
 find_library(LZF_LIBRARY lzf REQUIRED)
 
-add_custom_command(
-  OUTPUT event.pb.cc event.pb.h
-  COMMAND protobuf::protoc --cpp_out=. --proto_path=${CMAKE_CURRENT_SOURCE_DIR}/formats event.proto
-  DEPENDS formats/event.proto)
-add_library(lockstep_event_proto STATIC event.pb.cc)
-target_include_directories(lockstep_event_proto SYSTEM PUBLIC ${CMAKE_CURRENT_BINARY_DIR})
-target_link_libraries(lockstep_event_proto PUBLIC protobuf::libprotobuf-lite)
-set_target_properties(lockstep_event_proto PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+foreach(schema event onnx)
+  add_custom_command(
+    OUTPUT ${schema}.pb.cc ${schema}.pb.h
+    COMMAND protobuf::protoc --cpp_out=. --proto_path=${CMAKE_CURRENT_SOURCE_DIR}/formats ${schema}.proto
+    DEPENDS formats/${schema}.proto)
+endforeach()
+add_library(lockstep_proto STATIC event.pb.cc onnx.pb.cc)
+target_include_directories(lockstep_proto SYSTEM PUBLIC ${CMAKE_CURRENT_BINARY_DIR})
+target_link_libraries(lockstep_proto PUBLIC protobuf::libprotobuf-lite)
+set_target_properties(lockstep_proto PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 
 add_library(
   lockstep_io STATIC
@@ -38,6 +40,9 @@ add_library(
   formats/checkpoint_file.cpp
   formats/engine_file.cpp
   formats/ini.cpp
+  formats/keras_config.cpp
+  formats/keras_file.cpp
+  formats/onnx_file.cpp
   formats/safetensors.cpp
   formats/seal.cpp
   formats/tensorboard.cpp
@@ -73,7 +78,7 @@ target_link_libraries(
   lockstep_io
   PUBLIC lockstep_base
   PRIVATE Boost::boost HDF5::HDF5 JPEG::JPEG PNG::PNG Threads::Threads ZLIB::ZLIB
-          lockstep_event_proto nlohmann_json::nlohmann_json ${XXHASH_LIBRARY} ${LZF_LIBRARY})
+          lockstep_proto nlohmann_json::nlohmann_json ${XXHASH_LIBRARY} ${LZF_LIBRARY})
 
 # These loop over pixels.
 set_source_files_properties(data/generated.cpp images/image.cpp PROPERTIES COMPILE_OPTIONS -O3)

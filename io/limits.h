@@ -14,6 +14,10 @@ inline constexpr Index kMaxHdf5Objects = 10'000;
 inline constexpr Index kMaxTextBytes = Index{1} << 28;  // class names, string labels, the index
 inline constexpr Index kMaxSafetensorsHeaderBytes = Index{16} << 20;
 inline constexpr Index kMaxConfigBytes = Index{1} << 20;
+inline constexpr Index kMaxKerasConfigBytes = Index{16} << 20;
+inline constexpr int kMaxKerasConfigDepth = 64;
+inline constexpr Index kMaxKerasSteps = 200'000;       // looks at a layer, a call or an input
+inline constexpr Index kMaxKerasValuesPerByte = 1024;  // of the file; gzip reaches a quarter
 inline constexpr int kMaxJpegScans = 500;
 
 }  // namespace lockstep::io

@@ -26,6 +26,12 @@ target_link_libraries(lockstep_train
   PUBLIC lockstep_plan lockstep_io lockstep_mpi
   PRIVATE nlohmann_json::nlohmann_json ${XXHASH_LIBRARY} Threads::Threads)
 
+add_library(lockstep_exchange STATIC
+  keras/ending.cpp keras/import.cpp keras/pointwise_layers.cpp keras/shaping_layers.cpp
+  keras/translation.cpp keras/weighted_layers.cpp
+  onnx/activation.cpp onnx/builder.cpp onnx/export.cpp)
+target_link_libraries(lockstep_exchange PUBLIC lockstep_train)
+
 add_library(lockstep_options STATIC
   app/options/command_line.cpp app/options/option_table.cpp app/options/options.cpp
   app/options/value_kind.cpp)
@@ -44,7 +50,7 @@ add_executable(trainer
 # The CUDA module takes these three from the program, so all of their code must be in it.
 target_link_libraries(trainer PRIVATE
   -Wl,--whole-archive lockstep_mpi lockstep_api lockstep_base -Wl,--no-whole-archive
-  lockstep_options HDF5::HDF5 Boost::headers ${XXHASH_LIBRARY} ${CMAKE_DL_LIBS})
+  lockstep_exchange lockstep_options HDF5::HDF5 Boost::headers ${XXHASH_LIBRARY} ${CMAKE_DL_LIBS})
 set_target_properties(trainer PROPERTIES ENABLE_EXPORTS ON RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 set_source_files_properties(app/main.cpp PROPERTIES COMPILE_DEFINITIONS LOCKSTEP_VERSION="${PROJECT_VERSION}")
 target_compile_definitions(trainer PRIVATE LOCKSTEP_HAS_CPU=$<BOOL:${LOCKSTEP_CPU}>)
@@ -56,6 +62,6 @@ if(TARGET lockstep_cuda)
 endif()
 
 # None of this runs once per element, and -O1 builds it in half the time.
-foreach(target lockstep_plan lockstep_options trainer)
+foreach(target lockstep_exchange lockstep_plan lockstep_options trainer)
   target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O1>)
 endforeach()

@@ -191,6 +191,11 @@ std::vector<Dataset> Reader::datasets() const {
   return all;
 }
 
+bool Reader::has(const std::string& object) const {
+  const auto held = lock();
+  return H5Lexists(state_->file, object.c_str(), H5P_DEFAULT) > 0;
+}
+
 std::optional<Dataset> Reader::find(const std::string& name) const {
   const auto held = lock();
   const Handle handle(H5Dopen2(state_->file, name.c_str(), H5P_DEFAULT));

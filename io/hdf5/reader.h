@@ -43,6 +43,7 @@ class Reader {
   const std::filesystem::path& path() const;
 
   std::vector<Dataset> datasets() const;  // of all groups
+  bool has(const std::string& object) const;
   std::optional<Dataset> find(const std::string& name) const;
   Dataset get(const std::string& name) const;
 

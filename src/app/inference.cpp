@@ -18,7 +18,7 @@ io::ChosenData open_data(Job& job, const std::string& command, const LoadedModel
   io::DataOptions wishes = data_options(options);
   wishes.classes = loaded.card.network.classes;
   wishes.class_names = loaded.card.class_names;
-  wishes.channels = loaded.card.network.input[2];
+  wishes.channels = loaded.channels();
   wishes.labels_optional = command == "predict";
   return io::open_for_evaluation(options.required("data", command), options.text("split"), wishes);
 }

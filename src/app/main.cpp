@@ -33,8 +33,9 @@ constexpr std::array<Command, 7> kCommands{{
     {"predict", kPredict, commands::predict, 0,
      "predict --load FILE --data PATH --out FILE.csv | --show",
      "Write a row for each sample, in input order"},
-    {"export", kExport, commands::export_weights, 0, "export --load FILE --out FILE.safetensors",
-     "Write weights under PyTorch's names and in its layouts"},
+    {"export", kExport, commands::export_weights, 0,
+     "export --load FILE --out FILE.safetensors|.onnx|.engine",
+     "Write weights under PyTorch's names, or the whole network as ONNX or an engine"},
     {"bench", kBench, commands::bench, 1, "bench step|allreduce|loader|projection",
      "Time one part of training, or project its scaling from such times"},
 }};

@@ -5,9 +5,11 @@
 #include <utility>
 
 #include "io/data/generated.h"
+#include "io/files/file_kind.h"
 #include "io/formats/engine_file.h"
 #include "io/formats/safetensors.h"
 #include "io/loader/augmentation.h"
+#include "io/text.h"
 #include "src/runtime/agreement.h"
 #include "src/train/checkpoint.h"
 #include "src/train/checkpoint_reader.h"
@@ -15,6 +17,29 @@
 
 namespace lockstep {
 namespace {
+
+// As a checkpoint, so that it reaches the other ranks in the same way.
+io::CheckpointFile read_keras(const std::filesystem::path& path, Log& log) {
+  keras::Imported imported = keras::import_file(path);
+  for (const std::string& note : imported.notes) log.warning("{}: {}", path.string(), note);
+  io::CheckpointFile file;
+  file.groups["weights"] = std::move(imported.weights);
+  file.metadata["model"] = imported.card.to_json();
+  file.metadata["keras.open_size"] = std::to_string(static_cast<int>(imported.open_size));
+  for (const std::string& note : imported.training_notes)
+    file.metadata["keras.notes"] += note + "\n";
+  return file;
+}
+
+void take_keras_facts(Job& job, std::map<std::string, std::string>& metadata, LoadedModel& loaded) {
+  loaded.open_size = static_cast<keras::OpenSize>(std::stoi(metadata["keras.open_size"]));
+  loaded.training_notes = metadata["keras.notes"];
+  loaded.has_own_scale = loaded.card.normalization.scale == 1;
+  if (job.options.has("scale")) return;
+  job.log.info("input    {}; --scale, --mean and --std change that",
+               loaded.has_own_scale ? "the model rescales pixels itself, so it gets them raw"
+                                    : "Keras files store no scale, so bytes are divided by 255");
+}
 
 io::CheckpointFile read_weights(const std::filesystem::path& path, Log& log,
                                 const io::ReadCheckpoint& read) {
@@ -33,8 +58,16 @@ io::CheckpointFile read_weights(const std::filesystem::path& path, Log& log,
     return file;
   }
   if (std::filesystem::is_regular_file(path) && !io::is_checkpoint(path)) {
+    if (io::is_keras_file(path)) return read_keras(path, log);
+    if (path.extension() == ".keras") {
+      reject("{} is in Keras's zip format; save the model with model.save('model.h5')",
+             path.string());
+    }
+    if (path.extension() == ".h5" && io::kind_of_file(path) != io::FileKind::hdf5)
+      io::reject_as_not(path, "a checkpoint or a Keras model");
     reject(
-        "{} is neither a checkpoint nor a .safetensors file. Save PyTorch's weights with "
+        "{} is neither a checkpoint nor a .safetensors file nor a Keras model. Save PyTorch's "
+        "weights with "
         "safetensors.torch.save_file(model.state_dict(), ...)",
         path.string());
   }
@@ -58,6 +91,27 @@ NetworkSpec foreign_network(const std::string& name, const Weights& weights) {
 
 void take_size(Shape& input, const io::SplitInfo& data) {
   if (!data.varying()) input = {data.height, data.width, input[2]};
+}
+
+// An imported network keeps its input, and images are resized to it, unless it left that open.
+void fit_imported(Shape& input, const io::SplitInfo& data, const LoadedModel& loaded) {
+  if (loaded.open_size == keras::OpenSize::size) take_size(input, data);
+  if (loaded.open_size != keras::OpenSize::shape) return;
+  const Shape stored{data.height, data.width, data.channels};
+  if (!data.varying() && stored.elements() == input.elements()) {
+    input = stored;
+  } else if (input[0] != input[1]) {
+    reject("{} takes {} values, but the data's images are {}", loaded.file, input.elements(),
+           data.shape_text());
+  }
+}
+
+void check_channels(const NetworkSpec& network, const io::SplitInfo& data,
+                    const std::string& file) {
+  if (data.channels == network.input[2]) return;
+  reject("{} was trained on images of {}, but the data's are {}",
+         file.empty() ? network.name : file, counted(network.input[2], "channel"),
+         data.shape_text());
 }
 
 double usual_scale(bool float_pixels) { return float_pixels ? 1 : 1.0 / 255; }
@@ -123,30 +177,42 @@ LoadedModel load_model(Job& job, const std::string& path) {
   const std::string name = job.options.text("model");
   if (file.metadata.contains("model")) {
     loaded.card = ModelCard::from_json(file.metadata["model"], path);
+    if (!name.empty() && loaded.card.network.is_imported())
+      reject("{} brings its own network, so leave out --model {}", path, name);
     if (!name.empty()) loaded.card.network.name = name;
+    if (file.metadata.contains("keras.open_size")) take_keras_facts(job, file.metadata, loaded);
   } else {
     if (name.empty())
       reject("{} does not say which network it is for; name that with --model", path);
     loaded.card = {foreign_network(name, loaded.weights)};
     loaded.is_foreign = true;
+    loaded.has_own_scale = false;
   }
   return loaded;
 }
 
 ModelCard card_for_training(Job& job, const io::SplitInfo* data, const LoadedModel* loaded) {
   Options& options = job.options;
-  options.assume("model", loaded != nullptr ? loaded->card.network.name : "convnet");
+  const bool is_imported = loaded != nullptr && loaded->card.network.is_imported();
+  if (!is_imported)
+    options.assume("model", loaded != nullptr ? loaded->card.network.name : "convnet");
   ModelCard card = loaded != nullptr ? loaded->card : ModelCard{usual_spec(options.text("model"))};
   NetworkSpec& network = card.network;
+  if (is_imported && data != nullptr) {
+    fit_imported(network.input, *data, *loaded);
+    check_channels(network, *data, loaded->file);
+    for (const std::string& note : io::pieces_of(loaded->training_notes, "\n"))
+      job.log.warning("unlike in Keras, {}", note);
+  }
   const bool is_foreign = loaded != nullptr && loaded->is_foreign;
   const bool keeps_normalization =
       loaded != nullptr && !is_foreign && (data == nullptr || data->channels == network.input[2]);
   if (!keeps_normalization)
     card.normalization = {options.real("scale", usual_scale(card.float_pixels))};
   if (data != nullptr) {
-    take_pixel_type(job, card, *data, keeps_normalization);
+    take_pixel_type(job, card, *data, keeps_normalization && loaded->has_own_scale);
     network.input[2] = data->channels;
-    take_size(network.input, *data);
+    if (!is_imported) take_size(network.input, *data);
     network.classes = data->classes;
     card.class_names = data->class_names;
     if (!keeps_normalization && !is_foreign && !data->mean.empty()) {
@@ -172,13 +238,13 @@ ModelCard card_for_training(Job& job, const io::SplitInfo* data, const LoadedMod
 ModelCard card_for_inference(Job& job, const io::SplitInfo* data, const LoadedModel& loaded) {
   ModelCard card = loaded.card;
   if (data != nullptr) {
-    if (data->channels != card.network.input[2]) {
-      reject("{} was trained on images of {}, but the data's are {}", loaded.file,
-             counted(card.network.input[2], "channel"), data->shape_text());
-    }
-    take_pixel_type(job, card, *data, !loaded.is_foreign);
+    fit_imported(card.network.input, *data, loaded);
+    check_channels(card.network, *data, loaded.file);
+    take_pixel_type(job, card, *data, loaded.has_own_scale);
     if (loaded.is_foreign) take_size(card.network.input, *data);
     if (card.class_names.empty()) card.class_names = data->class_names;
+  } else if (loaded.open_size == keras::OpenSize::size && !job.options.has("size")) {
+    reject("{} takes images of any size, and an export has one; give --size", loaded.file);
   }
   apply_options(job.options, card);
   return card;

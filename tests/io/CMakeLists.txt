@@ -14,5 +14,5 @@ set_tests_properties(io PROPERTIES TIMEOUT 300)
 
 # fuzz.sh builds it, with clang.
 add_executable(io_fuzzer EXCLUDE_FROM_ALL fuzz_targets.cpp
-  ${PROJECT_SOURCE_DIR}/src/app/options/value_kind.cpp ${PROJECT_SOURCE_DIR}/src/runtime/log.cpp)
-target_link_libraries(io_fuzzer PRIVATE lockstep_io -fsanitize=fuzzer)
+  ${PROJECT_SOURCE_DIR}/src/app/options/value_kind.cpp)
+target_link_libraries(io_fuzzer PRIVATE lockstep_exchange -fsanitize=fuzzer)

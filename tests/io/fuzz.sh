@@ -6,7 +6,7 @@ set -euo pipefail
 cd "$(dirname "$0")/../.."
 readonly build=$PWD/build/fuzz seconds=${1:-180}
 shift || true
-(($# > 0)) || set -- augment checkpoint cifar idx image index ini names option safetensors
+(($# > 0)) || set -- augment card checkpoint cifar idx image index ini keras names option safetensors
 
 cmake -S . -B "$build" -G Ninja -DCMAKE_CXX_COMPILER="${CXX:-clang++}" -DCMAKE_BUILD_TYPE=None \
   -DLOCKSTEP_CPU=OFF -DLOCKSTEP_CUDA=OFF \
@@ -24,6 +24,12 @@ M3Dr7qMJHlmVGGQyqxJjzFVdYoy5qkuMMVfp8/gB2S8BVBqjYl8AAAAASUVORK5CYII='
 seed() {
   case $1 in
     augment) echo -n 'crop:4, flip,resized-crop,jitter:0.4' ;;
+    card)
+      echo '{"name":"a","height":4,"width":4,"channels":1,"classes":2,"class_names":[],"scale":1,
+        "mean":[0],"std":[1],"centre_crop":false,"float_pixels":false,"description":{"version":1,
+        "layers":[{"kind":"conv","name":"c","inputs":[0],"settings":{"outputs":[2],"window":[3,3]}},
+        {"kind":"dense","name":"d","inputs":[1],"settings":{"bias":[1]}}]}}'
+      ;;
     checkpoint) printf 'Lockstep checkpoint\n%600s' '' ;;
     idx) printf '\0\0\10\3\0\0\0\2\0\0\0\1\0\0\0\2abcd\n--\n\0\0\10\1\0\0\0\2\1\2' ;;
     image) base64 -d <<<"$jpeg" ;;
@@ -44,7 +50,14 @@ for target; do
   cd "$build/$target"
   seed "$target" >corpus/seed
   [[ $target != image ]] || base64 -d <<<"$png" >corpus/png
+  length=4096
+  if [[ $target == keras ]]; then
+    length=32768
+    for file in "$build"/../../tests/fixtures/keras/*.h5; do
+      grep -aoE '\{"class_name": "(Sequential|Functional|Model)"[[:print:]]*\}' "$file" >"corpus/${file##*/}.json"
+    done
+  fi
   echo "== $target"
   LOCKSTEP_FUZZ_TARGET=$target "$build/tests/io/io_fuzzer" corpus -max_total_time="$seconds" \
-    -max_len=4096 -timeout=10 -rss_limit_mb=2048 -verbosity=0 -print_funcs=0 -print_final_stats=1
+    -max_len="$length" -timeout=10 -rss_limit_mb=2048 -verbosity=0 -print_funcs=0 -print_final_stats=1
 done

@@ -14,6 +14,7 @@
 #include "io/loader/augmentation.h"
 #include "io/pack/packed_set.h"
 #include "src/app/options/value_kind.h"
+#include "src/keras/import.h"
 
 namespace lockstep::io {
 namespace {
@@ -83,6 +84,29 @@ void fuzz_names(std::string_view bytes) {
   has_shard_name(bytes);
 }
 
+// A model's config, with weights of whatever shape it asks for. What is accepted must also build.
+void fuzz_keras(std::string_view bytes) {
+  const auto ones = [](const KerasLayer&, const std::string&, const std::vector<Index>& extents) {
+    Index count = 1;
+    for (const Index extent : extents) {
+      if (extent > (1 << 16) / count) reject("only slow");
+      count *= extent;
+    }
+    return std::vector<float>(count, 1);
+  };
+  const KerasModel model{parse_keras_model(bytes), 2, bytes.size() % 2 == 0 ? "theano" : "",
+                         parse_keras_loss(bytes)};
+  const ModelCard card = keras::import_model(model, ones).card;
+  const ModelCard stored = ModelCard::from_json(card.to_json(), "");
+  require(stored.network.layers == card.network.layers);
+  build_network(stored.network);
+}
+
+void fuzz_card(std::string_view bytes) {
+  const NetworkSpec network = ModelCard::from_json(std::string(bytes), "").network;
+  if (network.is_imported()) build_network(network);
+}
+
 // The first byte picks the kind of option.
 void fuzz_option(std::string_view bytes) {
   using namespace kinds;
@@ -102,12 +126,14 @@ void fuzz_option(std::string_view bytes) {
 
 const std::map<std::string, void (*)(std::string_view)> kTargets{
     {"augment", fuzz_augment},
+    {"card", fuzz_card},
     {"checkpoint", [](std::string_view bytes) { read_checkpoint(written("checkpoint", bytes)); }},
     {"cifar", fuzz_cifar},
     {"idx", fuzz_idx},
     {"image", fuzz_image},
     {"index", [](std::string_view bytes) { splits_of(index_from_json(std::string(bytes), "")); }},
     {"ini", fuzz_ini},
+    {"keras", fuzz_keras},
     {"names", fuzz_names},
     {"option", fuzz_option},
     {"safetensors", fuzz_safetensors}};

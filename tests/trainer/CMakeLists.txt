@@ -11,9 +11,10 @@ target_compile_definitions(test_harness PRIVATE
   LOCKSTEP_TRAINER="${PROJECT_BINARY_DIR}/trainer")
 
 lockstep_test_program(trainer_test
-  SOURCES commands_test.cpp communication_test.cpp interruption_test.cpp pytorch_test.cpp
+  SOURCES commands_test.cpp communication_test.cpp import_export_test.cpp
+          onnx_interpreter.cpp interruption_test.cpp pytorch_test.cpp
           resume_test.cpp same_bits_test.cpp split_classifier_test.cpp training_test.cpp
-  LIBRARIES test_harness GTest::gtest_main)
+  LIBRARIES test_harness lockstep_proto GTest::gtest_main)
 add_dependencies(trainer_test trainer)
 
 if(LOCKSTEP_CPU)

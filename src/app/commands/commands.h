@@ -5,6 +5,10 @@
 #include "kernels/base/error.h"
 #include "src/app/job.h"
 
+namespace lockstep {
+struct Graph;
+}
+
 // Every rank runs the command.
 namespace lockstep::commands {
 
@@ -18,8 +22,8 @@ ExitCode bench(Job& job);
 
 // Parts of the above. Those of `inspect` run on rank 0 alone.
 void inspect_data(Job& job, const std::filesystem::path& path);
-void inspect_model(Job& job);
-void inspect_plan(Job& job);
+void inspect_model(Job& job, const Graph& graph);
+void inspect_plan(Job& job, const Graph& graph);
 void bench_step(Job& job);
 void bench_allreduce(Job& job);
 void bench_loader(Job& job);

@@ -2,6 +2,7 @@
 #include "io/formats/safetensors.h"
 #include "src/app/commands/commands.h"
 #include "src/app/engines.h"
+#include "src/app/model_choice.h"
 #include "src/runtime/agreement.h"
 #include "src/train/checkpoint.h"
 #include "src/train/run_folder.h"
@@ -49,6 +50,27 @@ void inspect_safetensors(Job& job, const fs::path& path) {
   job.print(job.wants_json() ? JsonObject().set("tensors", shapes).line() : text);
 }
 
+void inspect_network(Job& job, const LoadedModel* loaded) {
+  const Graph graph = build_network(card_for_training(job, nullptr, loaded).network);
+  if (!job.options.is_on("plan")) return inspect_model(job, graph);
+  if (job.options.has("graphviz"))
+    reject("--graphviz draws the network, not the plan; leave out --plan");
+  inspect_plan(job, graph);
+}
+
+// A checkpoint is HDF5 too, and must be verified before HDF5 opens it.
+bool is_keras_model(const fs::path& path) {
+  return fs::is_regular_file(path) && !io::is_checkpoint(path) && io::is_keras_file(path);
+}
+
+void inspect_keras(Job& job, const fs::path& path) {
+  if (job.options.is_typed("model")) reject("inspect takes a PATH or --model, but not both");
+  const keras::Imported imported = keras::import_file(path);
+  for (const std::string& note : imported.notes) job.log.warning("{}", note);
+  const LoadedModel loaded{.file = path, .card = imported.card};
+  inspect_network(job, &loaded);
+}
+
 void inspect_path(Job& job, const fs::path& path) {
   if (io::is_engine(path)) {
     inspect_engine(job, path);
@@ -66,19 +88,18 @@ void inspect_path(Job& job, const fs::path& path) {
 ExitCode inspect(Job& job) {
   const Options& options = job.options;
   on_root(job.world(), [&] {
-    if (!options.arguments.empty()) {
+    if (!options.arguments.empty() && is_keras_model(options.arguments[0])) {
+      inspect_keras(job, options.arguments[0]);
+    } else if (!options.arguments.empty()) {
       if (options.is_typed("model") || options.is_on("plan") || options.has("graphviz")) {
         reject("inspect takes a PATH, or --model with --plan or --graphviz, but not both");
       }
       inspect_path(job, options.arguments[0]);
     } else if (!options.has("model")) {
-      reject("inspect needs the PATH of a data set or a checkpoint, or --model NAME");
-    } else if (options.is_on("plan")) {
-      if (options.has("graphviz"))
-        reject("--graphviz draws the network, not the plan; leave out --plan");
-      inspect_plan(job);
+      reject(
+          "inspect needs the PATH of a data set, a checkpoint or a Keras model, or --model NAME");
     } else {
-      inspect_model(job);
+      inspect_network(job, nullptr);
     }
   });
   return ExitCode::finished;

@@ -1,8 +1,10 @@
+#include <utility>
+
 #include "io/files/atomic_write.h"
 #include "src/app/commands/commands.h"
-#include "src/app/model_choice.h"
 #include "src/plan/costs.h"
 #include "src/plan/evaluation_step.h"
+#include "src/runtime/json_object.h"
 
 namespace lockstep::commands {
 namespace {
@@ -37,8 +39,7 @@ std::string graphviz_text(const Graph& graph) {
 
 }  // namespace
 
-void inspect_model(Job& job) {
-  const Graph graph = build_network(card_for_training(job, nullptr, nullptr).network);
+void inspect_model(Job& job, const Graph& graph) {
   if (job.options.has("graphviz"))
     io::write_atomically(job.options.text("graphviz"), graphviz_text(graph));
 

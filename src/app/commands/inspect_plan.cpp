@@ -36,11 +36,10 @@ Roofline choose_roofline(const Options& options) {
 
 }  // namespace
 
-void inspect_plan(Job& job) {
+void inspect_plan(Job& job, const Graph& graph) {
   Options& options = job.options;
   assume_dependent_defaults(options);
   const Roofline roofline = choose_roofline(options);
-  const Graph graph = build_network(card_for_training(job, nullptr, nullptr).network);
   StepOptions wishes = step_options(options);
   wishes.format.pixel_alignment = 16;  // as on a GPU
   const TrainingStep step(graph, job.cluster.topology(), wishes);

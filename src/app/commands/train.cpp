@@ -25,8 +25,11 @@ Data open_data(Job& job, const LoadedModel* loaded) {
   Data data;
   on_every_rank(job.world(), [&] {
     if (options.has("data")) {
+      io::DataOptions wishes = data_options(options);
+      if (loaded != nullptr && loaded->card.network.is_imported())
+        wishes.channels = loaded->channels();
       data.splits = io::open_for_training(options.text("data"), options.text("val"),
-                                          options.text("split"), data_options(options));
+                                          options.text("split"), wishes);
     } else {
       if (options.has("val"))
         reject("--val needs --data: without that, the run trains on a generated set");
@@ -155,7 +158,7 @@ ExitCode train(Job& job) {
   std::optional<LoadedModel> loaded;
   if (resumed) {
     loaded = {.card = resumed->checkpoint.identity.card};
-    loaded->card.network.name = options.text("model");
+    if (options.has("model")) loaded->card.network.name = options.text("model");
   } else if (options.has("load")) {
     loaded = load_model(job, options.text("load"));
   }

@@ -206,7 +206,7 @@ OptionGroup run() {
     {"reproducible", kStep, recipe, toggle(), "off",
      "The same bits on any number of ranks; needs a --micro-batch that divides the batch"},
     {"load", kTrain | kInfer | kExport, local, text("FILE"), "",
-     "Weights from a run folder, a checkpoint or a .safetensors file"},
+     "Weights from a run folder, a checkpoint, an engine, a .safetensors file or a Keras .h5"},
     {"resume", kTrain, local, text("FILE"), "",
      "Continue from this checkpoint or run folder, with its recipe"},
     {"checkpoint-every", kTrain, setting, integer(1), "",
