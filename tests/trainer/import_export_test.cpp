@@ -106,7 +106,7 @@ TEST(Keras, WhatIsNotSupportedIsRefusedByName) {
   const std::string load = " --load " + fixture("k3_binary");
   EXPECT_TRUE(refused(trainer("eval --load " + fixture("refuse/lambda"), 2), {"Lambda"}));
   EXPECT_TRUE(refused(trainer("export --out a.onnx --model convnet" + load), {"--model"}));
-  EXPECT_TRUE(refused(trainer("train --batch 2 " + data_of("k3_flat") + load), {"3 channels"}));
+  EXPECT_TRUE(refused(trainer("train --batch 2 " + data_of("k3_flat") + load), {"3 channel"}));
   EXPECT_TRUE(
       refused(trainer("export --out a.onnx --load " + fixture("k3_normalised")), {"--size"}));
 }
