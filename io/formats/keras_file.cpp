@@ -46,7 +46,7 @@ std::vector<Slot> stored_slots(const KerasLayer& layer) {
   for (const KerasLayer& inner : layer.layers) {
     for (Slot& slot : stored_slots(inner)) slots.push_back(std::move(slot));
   }
-  std::ranges::stable_partition(slots, &Slot::learns);
+  std::stable_partition(slots.begin(), slots.end(), [](const Slot& slot) { return slot.learns; });
   if (!layer.settings.is_on("trainable", true)) {
     for (Slot& slot : slots) slot.learns = false;
   }

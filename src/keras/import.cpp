@@ -96,7 +96,7 @@ Shape square_image_of(Index values) {
 }
 
 Shape image_for(std::vector<Index> extents, bool channels_first) {
-  if (channels_first) std::ranges::rotate(extents, extents.begin() + 1);
+  if (channels_first) extents = {extents[1], extents[2], extents[0]};
   const bool is_open = std::ranges::count(extents, kOpen) > 0;
   if (extents.empty() || extents.size() > 3 || extents.back() == kOpen ||
       (is_open && extents.size() < 3))
