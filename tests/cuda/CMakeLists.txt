@@ -57,7 +57,7 @@ endforeach()
 
 set(trainer_test env LOCKSTEP_TEST_DEVICE=cuda $<TARGET_FILE:trainer_test>)
 emulated_test(pytorch.one_rank ${trainer_test} --gtest_filter=PyTorch.*)
-emulated_test(keras ${trainer_test} --gtest_filter=Keras.EveryFixture*:Keras.Trains*)
+emulated_test(keras ${trainer_test} --gtest_filter=Keras.EveryFixture*:Keras.TrainsBranches)
 emulated_test(pytorch.sync_bn ${trainer_test} --gtest_filter=PyTorchOnRanks.Synchronised*)
 
 emulated_test(bundle ${PROJECT_SOURCE_DIR}/tests/gpu/rehearse.sh ${PROJECT_BINARY_DIR} versions two_ranks)

@@ -54,7 +54,7 @@ for target; do
   if [[ $target == keras ]]; then
     length=32768
     for file in "$build"/../../tests/fixtures/keras/*.h5; do
-      grep -aoE '\{"class_name": "(Sequential|Functional|Model)"[[:print:]]*\}' "$file" >"corpus/${file##*/}.json"
+      grep -aoE '\{"class_name": "(Sequential|Functional|Model)"[[:print:]]*\}' "$file" | tail -1 >"corpus/${file##*/}.json"
     done
   fi
   echo "== $target"

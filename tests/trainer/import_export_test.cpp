@@ -137,22 +137,25 @@ TEST(Keras, ACardCarriesTheNetworkAndItsVersion) {
   EXPECT_TRUE(refused(with_edit("\"inputs\":[0]", "\"inputs\":[9]"), {"comes later"}));
 }
 
-TEST(Keras, TrainsOnAnyRanksAndResumesWithoutTheKerasFile) {
-  for (const std::string name : {"k3_branches", "k3_channels_first", "k2_windows"}) {
-    const ScratchFolder folder;
-    const std::string copy = folder / "model.h5";
-    fs::copy_file(fixture(name), copy);
-    const std::string options = fmt::format(
-        "{} --load {} --steps 6 --batch 6 --micro-batch 2 --reproducible --lr 0.02 --eval-every 0",
-        data_of(name), copy);
-    const TrainingRun whole, broken;
-    whole.finish(options);
-    broken.pause(options + " --stop-after-steps 3", 3);
-    fs::remove(copy);
-    EXPECT_EQ(broken.finish(options, 2).hash(), whole.hash()) << name;
-    EXPECT_LT(whole.column("loss").back(), whole.column("loss").front()) << name;
-  }
+// The same bits on any ranks, and a resume that needs no Keras file.
+void check_training(const std::string& name) {
+  const ScratchFolder folder;
+  const std::string copy = folder / "model.h5";
+  fs::copy_file(fixture(name), copy);
+  const std::string options = fmt::format(
+      "{} --load {} --steps 6 --batch 6 --micro-batch 2 --reproducible --lr 0.02 --eval-every 0",
+      data_of(name), copy);
+  const TrainingRun whole, broken;
+  whole.finish(options);
+  broken.pause(options + " --stop-after-steps 3", 3);
+  fs::remove(copy);
+  EXPECT_EQ(broken.finish(options, 2).hash(), whole.hash());
+  EXPECT_LT(whole.column("loss").back(), whole.column("loss").front());
 }
+
+TEST(Keras, TrainsBranches) { check_training("k3_branches"); }
+TEST(Keras, TrainsChannelsFirst) { check_training("k3_channels_first"); }
+TEST(Keras, TrainsUnusualWindows) { check_training("k2_windows"); }
 
 TEST(Keras, OtherClassesGetANewHead) {
   const TrainingRun run;
