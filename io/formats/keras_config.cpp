@@ -109,6 +109,7 @@ void chain(KerasLayer& model) {
 // Some versions count a nested model's own construction as its first call.
 void count_calls_from_zero(KerasLayer& model) {
   std::vector<KerasSource*> sources;
+  sources.reserve(model.layers.size() + model.outputs.size());
   for (KerasSource& source : model.outputs) sources.push_back(&source);
   std::set<std::string> shifted;
   for (KerasLayer& layer : model.layers) {

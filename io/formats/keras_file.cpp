@@ -43,10 +43,11 @@ std::vector<Slot> own_slots(const KerasLayer& layer) {
 // Keras stores the weights that learn, and then the others.
 std::vector<Slot> stored_slots(const KerasLayer& layer) {
   std::vector<Slot> slots = own_slots(layer);
+  std::vector<Slot> others;
   for (const KerasLayer& inner : layer.layers) {
-    for (Slot& slot : stored_slots(inner)) slots.push_back(std::move(slot));
+    for (const Slot& slot : stored_slots(inner)) (slot.learns ? slots : others).push_back(slot);
   }
-  std::stable_partition(slots.begin(), slots.end(), [](const Slot& slot) { return slot.learns; });
+  slots.insert(slots.end(), others.begin(), others.end());
   if (!layer.settings.is_on("trainable", true)) {
     for (Slot& slot : slots) slot.learns = false;
   }

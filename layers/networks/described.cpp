@@ -59,7 +59,7 @@ struct Request {
   std::vector<int> integers(const std::string& key, std::size_t count, int low, int high) const {
     std::vector<int> values;
     for (const double value : numbers(key, count)) {
-      if (!(value >= low && value <= high) || value != std::floor(value))
+      if (value < low || value > high || value != std::floor(value))
         reject("its '{}' is {}, not a whole number from {} to {}", key, value, low, high);
       values.push_back(static_cast<int>(value));
     }
