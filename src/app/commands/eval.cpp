@@ -43,7 +43,7 @@ void verify(Job& job) {
     if (passed) return;
     if (!std::isfinite(found.largest_difference)) {
       fail("--verify: some logits are not finite. {}",
-           precision == "fp16" ? "If the plain loss is, fp16 has overflowed: use --precision bf16"
+           precision == "fp16" ? "If fp16 has overflowed, use --precision bf16"
                                : "Check the weights, and --scale, --mean and --std");
     }
     fail(
