@@ -71,9 +71,9 @@ std::string as_options(const StepOptions& step, bool with_sizes) {
   std::string text = is_flat ? " --allreduce flat" : " --allreduce hierarchical";
   if (step.batch.reproducible) text.clear();
   if (with_sizes && step.buckets.splits.empty())
-    text += fmt::format(" --bucket-mb {}", mebibytes(step.buckets.bytes));
+    text += fmt::format(" --bucket-mb {:g}", mebibytes(step.buckets.bytes));
   if (with_sizes && !is_flat)
-    text += fmt::format(" --cross-bucket-mb {}", mebibytes(step.buckets.cross_bytes));
+    text += fmt::format(" --cross-bucket-mb {:g}", mebibytes(step.buckets.cross_bytes));
   return text;
 }
 

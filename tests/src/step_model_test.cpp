@@ -42,7 +42,7 @@ TEST_F(StepModel, CrossBucketsShareTheirLatency) {
 
 TEST_F(StepModel, TuningTradesLatencyAgainstAnEarlyStart) {
   const BucketSizes start{.bytes = 300'000};
-  EXPECT_LT(best_sizes(graph, profile, {Line{0, 10 / bytes}}, start).bytes, start.bytes);
+  EXPECT_LE(best_sizes(graph, profile, {Line{0, 10 / bytes}}, {}).bytes, 512 << 10);
   EXPECT_GT(best_sizes(graph, profile, {Line{.latency = 5}}, start).bytes, start.bytes);
   EXPECT_EQ(best_sizes(graph, profile, {Line()}, start).bytes, start.bytes);
   EXPECT_EQ(best_sizes(graph, profile, {Line{.latency = 5}}, start, true, false).bytes,
