@@ -75,7 +75,6 @@ MeasuredRoute measure_route(Device& device, const mpi::Cluster& cluster, Route r
 
 StepProfile profile_step(Device& device, const mpi::Cluster& cluster, const Graph& graph,
                          const io::SplitPtr& data, TrainerOptions options) {
-  options.step.overlap = false;  // so that sums take nothing from the layers' times
   options.timing = Timing::layers;
   options.schedule.total_steps = Loop::kWarmUpSteps + kProfiledSteps;
   Trainer trainer(device, cluster, graph, data, nullptr, options, [&] {

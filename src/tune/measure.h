@@ -26,7 +26,8 @@ struct MeasuredRoute {
 MeasuredRoute measure_route(Device& device, const mpi::Cluster& cluster, Route route, DType wire,
                             Index large_bytes);
 
-// Times the layers over a few steps of a trainer that is then thrown away.
+// Times the layers over a few steps of a trainer that is then thrown away. With overlap, the times
+// include what the sums take from the computation's cores.
 StepProfile profile_step(Device& device, const mpi::Cluster& cluster, const Graph& graph,
                          const io::SplitPtr& data, TrainerOptions options);
 

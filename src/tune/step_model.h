@@ -26,7 +26,7 @@ struct RouteCosts {
 };
 
 // Sums take the network lane one after another, each as soon as backward has finished its bucket.
-// It leaves out that ranks differ in speed, and what sums take from the computation's cores.
+// It leaves out that ranks differ in speed.
 double predict_step(const Graph& graph, const StepProfile& profile, const RouteCosts& route,
                     const BucketSizes& sizes, bool overlap = true);
 

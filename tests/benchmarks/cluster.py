@@ -52,7 +52,7 @@ def ddp_step_ms(args: argparse.Namespace) -> dict:
             place = [RIG, "exec", f"node{rank + 1}", "env", f"PEER_RANK={rank}"]
             return [*place, *settings.split(), *peer]
 
-        with subprocess.Popen(command(1)):
+        with subprocess.Popen(command(1), stderr=subprocess.DEVNULL):
             return {"step_ms": 64e3 / json.loads(run(command(0)))["images_per_s"]}
 
 
@@ -108,14 +108,21 @@ def overlap(args: argparse.Namespace) -> None:
 
 def projection(args: argparse.Namespace) -> None:
     print_header("Link, Mbit/s", "Projected at 1,000, ms", "Measured, ms", "Ratio")
-    for mbit in (400, 2500):
+
+    def projected(mbit: int) -> dict:
         with two_nodes(1000):
             made = bench(args, "1", f"projection {LARGE} --link-gbit {mbit / 1000}")
         flat = next(row for row in made["strategies"] if row["name"] == "flat")
-        projected = flat["step_ms"][made["ranks"].index(2)]
+        return {"step_ms": flat["step_ms"][made["ranks"].index(2)]}
+
+    def measured(mbit: int) -> dict:
         with two_nodes(mbit):
-            measured = bench(args, "1", f"step {LARGE} --steps 7")["step_ms"]
-        print_row(mbit, f"{projected:.0f}", f"{measured:.0f}", f"{projected / measured:.2f}")
+            return bench(args, "1", f"step {LARGE} --steps 5")
+
+    for mbit in (400, 2500):
+        both = in_turn(args.rounds, partial(projected, mbit), partial(measured, mbit))
+        ratios = [a["step_ms"] / b["step_ms"] for a, b in zip(*both, strict=True)]
+        print_row(mbit, *(f"{median_ms(side):.0f}" for side in both), spread(ratios))
 
 
 def main() -> None:

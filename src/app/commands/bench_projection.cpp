@@ -46,8 +46,15 @@ void bench_projection(Job& job) {
     reject(
         "bench projection multiplies the job's nodes, so all must have the same number of ranks");
   const GeneratedRun run(job);
-  const StepProfile profile =
-      profile_step(*run.back_end.device, job.cluster, run.graph, run.data, run.settings);
+  const auto profile_with = [&](bool overlap) {
+    TrainerOptions settings = run.settings;
+    settings.step.overlap = overlap;
+    return profile_step(*run.back_end.device, job.cluster, run.graph, run.data, settings);
+  };
+  // Sums that run beside the layers slow them down, most of all on CPUs and over TCP.
+  const StepProfile profile = profile_with(false);
+  const StepProfile beside_sums =
+      std::ranges::max(profile, profile_with(true), {}, &StepProfile::total);
   const auto [machine, link_source] = survey(job, *run.back_end.device);
 
   std::set<Index> node_counts{topology.nodes()};
@@ -70,7 +77,8 @@ void bench_projection(Job& job) {
     std::vector<double> efficiency;
     table += fmt::format("\n{:<34}", strategy.name);
     for (const Index nodes : node_counts) {
-      const double seconds = project_step(run.graph, profile, machine, nodes, strategy);
+      const double seconds = project_step(run.graph, strategy.overlap ? beside_sums : profile,
+                                          machine, nodes, strategy);
       step_ms.push_back(1e3 * seconds);
       table += fmt::format("{:>5.0f}%", 100 * efficiency.emplace_back(profile.total / seconds));
     }
