@@ -22,7 +22,7 @@ import h5py
 import numpy
 import torch
 from PIL import Image
-from throughput import ROOT, print_header, print_row, run, spread
+from throughput import ROOT, in_turn, print_header, print_row, run, spread
 from torchvision import datasets, transforms
 
 BATCH = 64
@@ -107,20 +107,36 @@ def compare(args: argparse.Namespace, title: str, data: Path, augment: str, goal
     print_row(f"{title}, `{augment}`", *cells, goal)
 
 
-def time_pack(args: argparse.Namespace, source: Path) -> list[str]:
+def time_pack(args: argparse.Namespace, source: Path) -> tuple[float, float]:
+    """Seconds, and peak MB."""
     out, report = source.with_name("packed"), source.with_name("time")
     # A child of this process would start out with PyTorch's memory in its peak.
-    timed = ["/usr/bin/time", "--format", "%e %U %S %M", "--output", report]
+    timed = ["/usr/bin/time", "--format", "%e %M", "--output", report]
     run([*timed, args.trainer, "pack", "--from", source, "--out", out])
     shutil.rmtree(out)
-    seconds, user, system, peak_kib = map(float, report.read_text().split())
-    return [f"{seconds:.2f} ({user + system:.2f})", f"{peak_kib / 1024:.0f}"]
+    seconds, peak_kib = map(float, report.read_text().split())
+    return seconds, peak_kib / 1024
+
+
+def compare_packing(args: argparse.Namespace, title: str, small: Path, large: Path) -> None:
+    """Ten small sets against a large one, so that both meet as much of the machine's noise."""
+
+    def ten_small() -> tuple[float, float]:
+        seconds, peaks = zip(*(time_pack(args, small) for _ in range(10)), strict=True)
+        return statistics.mean(seconds), max(peaks)
+
+    both = in_turn(args.pairs, ten_small, lambda: time_pack(args, large))
+    ratios = [b[0] / a[0] for a, b in zip(*both, strict=True)]
+    seconds = statistics.median(seconds for seconds, _ in both[0])
+    peaks = (f"{max(peak for _, peak in side):.0f}" for side in both)
+    print_row(title, f"{seconds:.2f}", spread(ratios), " and ".join(peaks))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--photos", type=Path, help="class folders to use for the JPEGs")
     parser.add_argument("--pairs", type=int, default=5)
+    parser.add_argument("--pack-only", action="store_true")
     parser.add_argument("--trainer", type=Path, default=ROOT / "build/trainer")
     args = parser.parse_args()
     if not Path("/usr/bin/time").exists():
@@ -133,14 +149,14 @@ def main() -> None:
         for scale in (1, 10):
             write_jpegs(folder / f"jpegs-{scale}", 500 * scale, args.photos)
             write_shards(folder / f"shards-{scale}", 2 * scale)
-        peers = ["PyTorch", "Ratio", "PyTorch, bytes only", "Ratio"]
-        print_header("Images/s on one core", "Loader", *peers, "Goal")
-        compare(args, "JPEG files", folder / "jpegs-1", "resized-crop,flip", 2)
-        compare(args, "32x32 shards", folder / "shards-1", "crop:4,flip", 5)
-        print_header("`pack`", "Seconds (of CPU)", "Peak MB", "Ten times the data", "Peak MB")
+        if not args.pack_only:
+            peers = ["PyTorch", "Ratio", "PyTorch, bytes only", "Ratio"]
+            print_header("Images/s on one core", "Loader", *peers, "Goal")
+            compare(args, "JPEG files", folder / "jpegs-1", "resized-crop,flip", 2)
+            compare(args, "32x32 shards", folder / "shards-1", "crop:4,flip", 5)
+        print_header("`pack`", "Seconds", "Ten times the data takes", "Peak MB")
         for title, kind in [("500 JPEG files", "jpegs"), ("20,000 images of 32x32", "shards")]:
-            small, large = (time_pack(args, folder / f"{kind}-{scale}") for scale in (1, 10))
-            print_row(title, *small, *large)
+            compare_packing(args, title, folder / f"{kind}-1", folder / f"{kind}-10")
     print(f"\nPyTorch {torch.__version__}; {args.pairs} rounds.")
 
 
