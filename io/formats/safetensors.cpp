@@ -194,7 +194,9 @@ void write_safetensors(const File& file, Index start, const Safetensors& content
   std::vector<const NamedTensor*> order;
   order.reserve(contents.tensors.size());
   for (const NamedTensor& tensor : contents.tensors) order.push_back(&tensor);
-  std::ranges::stable_sort(order, std::greater(), width_of);
+  std::ranges::sort(order, {}, [&](const NamedTensor* tensor) {
+    return std::pair(-static_cast<Index>(width_of(tensor)), tensor);
+  });
 
   Json header = Json::object();
   if (!contents.metadata.empty()) header[kMetadataKey] = contents.metadata;

@@ -145,7 +145,7 @@ TEST_F(Inference, PredictRanksTheClassesAndKeepsTheOrderOnAnyRanks) {
     const std::span logits(&alone.logits[10 * index], 10);
     std::vector<int> order(10);
     std::iota(order.begin(), order.end(), 0);
-    std::ranges::stable_sort(order, std::greater(), [&](int c) { return logits[c]; });
+    std::ranges::sort(order, {}, [&](int c) { return std::pair(-logits[c], c); });
     double sum = 0;
     for (const float logit : logits) sum += std::exp(logit);
     EXPECT_EQ(fields.at(0), std::to_string(index));
