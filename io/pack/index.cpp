@@ -27,6 +27,14 @@ void for_each_field(Entry& entry, Visit visit) {
   visit("sum_of_mean_squares", entry.moments.squares);
 }
 
+// The library would cast a fraction, or a number beyond the integer's range, without a word.
+template <class Value>
+void read_field(const Json& object, const char* name, Value& value, const std::string& file_name) {
+  if (std::is_integral_v<Value> && object.at(name).is_number_float())
+    reject("{} is damaged ('{}' is no whole number); pack the data again", file_name, name);
+  object.at(name).get_to(value);
+}
+
 bool is_sound(const ShardEntry& entry, const PackIndex& index) {
   const SplitInfo& info = entry.info;
   const auto within = [](Index value, Index least, Index most) {
@@ -63,16 +71,19 @@ std::string to_json(const PackIndex& index) {
 
 PackIndex index_from_json(const std::string& text, const std::string& file_name) try {
   const Json json = Json::parse(text);
-  if (const auto format = json.at("format_version").get<Index>(); format > kShardFormat) {
+  Index format = 0;
+  read_field(json, "format_version", format, file_name);
+  if (format > kShardFormat) {
     reject("{} has format {}, and this program reads up to {}; use a newer Lockstep", file_name,
            format, kShardFormat);
   }
   PackIndex index;
-  json.at("source").get_to(index.source);
+  read_field(json, "source", index.source, file_name);
   json.at("class_names").get_to(index.class_names);
   for (const Json& fields : json.at("shards")) {
     ShardEntry& entry = index.shards.emplace_back();
-    for_each_field(entry, [&](const char* name, auto& value) { fields.at(name).get_to(value); });
+    for_each_field(
+        entry, [&](const char* name, auto& value) { read_field(fields, name, value, file_name); });
     const bool is_float = fields.at("pixel_type").get<std::string>() == name_of(DType::f32);
     entry.info.pixel_type = is_float ? DType::f32 : DType::u8;
     entry.moments.images = entry.info.size;

@@ -80,6 +80,18 @@ TEST_F(Pack, IdxKeepsEverySampleAndGainsStatistics) {
   EXPECT_NEAR(data.val->info().deviation.at(0), std::sqrt((24 * 24 - 1) / 12.0), 1e-9);
 }
 
+TEST_F(Pack, AnIndexWithoutWholeNumbersIsRefused) {
+  write_idx();
+  pack();
+  const std::string whole = read_file(out / "index.json");
+  for (const char* ending : {".5", "e67"}) {
+    std::string index = whole;
+    index.insert(index.find(',', index.find("\"samples\"")), ending);
+    write_file(out / "index.json", index);
+    EXPECT_TRUE(says(refusal_of(out), {"index.json", "'samples' is no whole number"}));
+  }
+}
+
 TEST_F(Pack, ALoneTestSetBecomesVal) {
   write_idx();
   from /= "t10k-images.idx3-ubyte";
