@@ -14,18 +14,28 @@ nlohmann::json json_of(const Description& description) {
   return {{"version", kDescriptionVersion}, {"layers", layers}};
 }
 
+// The library would cast a fraction, or a number beyond the integer's range, without a word.
+Index whole_number(const nlohmann::json& value, const std::string& file) {
+  if (value.is_number_float())
+    reject("{} describes its network with {}, which is no whole number", file, value.dump());
+  return value.get<Index>();
+}
+
 Description description_in(const nlohmann::json& card, const std::string& file) {
   if (!card.contains("description")) return {};
   const nlohmann::json& stored = card.at("description");
-  if (const auto version = stored.at("version").get<Index>(); version > kDescriptionVersion) {
+  if (const auto version = whole_number(stored.at("version"), file);
+      version > kDescriptionVersion) {
     reject(
         "{} describes its network in version {}, and this release reads up to {}; use a newer one",
         file, version, kDescriptionVersion);
   }
   Description description;
-  for (const nlohmann::json& layer : stored.at("layers"))
+  for (const nlohmann::json& layer : stored.at("layers")) {
+    for (const nlohmann::json& input : layer.at("inputs")) whole_number(input, file);
     description.push_back(
         {layer.at("kind"), layer.at("name"), layer.at("inputs"), layer.at("settings")});
+  }
   if (description.empty()) reject("{} describes a network without layers", file);
   return description;
 }
@@ -47,7 +57,7 @@ ModelCard ModelCard::from_json(const std::string& text, const std::string& file)
   try {
     const auto card = nlohmann::json::parse(text);
     const auto extent = [&](const char* key) {
-      const auto value = card.at(key).get<Index>();
+      const auto value = whole_number(card.at(key), file);
       if (value < 1 || value > 1 << 24)
         reject("{} describes a network with {} = {}", file, key, value);
       return value;

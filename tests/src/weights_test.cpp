@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "layers/networks/catalog.h"
+#include "src/runtime/model_card.h"
 #include "tests/support/rejection.h"
 
 namespace lockstep::testing {
@@ -66,6 +67,13 @@ TEST(Weights, LoadUnderWrappersNamesAndInAnyOrder) {
   file.push_back({"conv9.weight", {1}, {0}});
   EXPECT_THAT(rejection([&] { exact_weights(graph, file, "file"); }),
               HasSubstr("conv9.weight (only in the file)"));
+}
+
+TEST(ModelCard, WithAFractionForACountIsRefused) {
+  std::string text = ModelCard{usual_spec("convnet")}.to_json();
+  text.insert(text.find(',', text.find("\"classes\"")), ".5");
+  EXPECT_THAT(rejection([&] { ModelCard::from_json(text, "file"); }),
+              ::testing::HasSubstr("10.5, which is no whole number"));
 }
 
 }  // namespace
