@@ -48,6 +48,13 @@ void choose_mpi_defaults() {
   // hwloc would load GPU drivers and X11 into every rank, only to list devices.
   setenv("HWLOC_PLUGINS_BLACKLIST", "hwloc_cuda,hwloc_nvml,hwloc_opencl,hwloc_gl", 0);
   if (alone) setenv("OMPI_MCA_ess_singleton_isolated", "1", 0);  // needs no daemon and no ssh
+  if (alone) {
+    // Open MPI 4 gives all lone processes one folder, which one removes as another starts in it.
+    const std::string_view base = environment("TMPDIR");
+    const std::string folder =
+        fmt::format("{}/lockstep-mpi-{}-{}", base.empty() ? "/tmp" : base, getuid(), getpid());
+    setenv("OMPI_MCA_orte_top_session_dir", folder.c_str(), 0);
+  }
   if (alone || (!ranks.empty() && ranks == environment("OMPI_COMM_WORLD_LOCAL_SIZE"))) {
     // On one machine, probing for network adapters would be most of the start-up.
     setenv("OMPI_MCA_pml", "ob1", 0);
