@@ -30,8 +30,10 @@ void write_text(const std::filesystem::path& path, const std::string& text) {
 }
 
 Process::Process(const std::string& command) {
+  // Jobs that start side by side must not share Open MPI's session folder.
   const std::string script =
-      fmt::format("cd '{}' && exec >out 2>err </dev/null && {}", folder_.path().string(), command);
+      fmt::format("cd '{}' && export TMPDIR=$PWD && exec >out 2>err </dev/null && {}",
+                  folder_.path().string(), command);
   pid_ = fork();
   if (pid_ < 0) fail("cannot start {}", command);
   if (pid_ > 0) return;
