@@ -1,8 +1,8 @@
 #include "kernels/api/op.h"
 
-#include <fmt/core.h>
-
 #include <array>
+
+#include "kernels/base/format.h"
 
 namespace lockstep {
 namespace {

@@ -1,13 +1,12 @@
 // Times the three passes of convolutions on one CPU thread, in the thread's own time.
 //
 //   conv_benchmark [SAMPLES,SIZE,CHANNELS,FILTERS,WINDOW,STRIDE,GROUPS ...]
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <cmath>
 #include <ctime>
 #include <sstream>
 
+#include "kernels/base/format.h"
 #include "kernels/cpu/cpu_device.h"
 #include "kernels/mpi/runtime.h"
 

@@ -1,7 +1,5 @@
 #include "tests/kernels/op_table.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <cstring>
 

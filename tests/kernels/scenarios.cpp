@@ -1,9 +1,8 @@
-#include <fmt/core.h>
-
 #include <chrono>
 #include <cmath>
 #include <thread>
 
+#include "kernels/base/format.h"
 #include "kernels/base/range.h"
 #include "tests/kernels/op_table.h"
 

@@ -1,7 +1,6 @@
-#include <fmt/core.h>
-
 #include <oneapi/dnnl/dnnl.hpp>
 
+#include "kernels/base/format.h"
 #include "kernels/cpu/conv/frozen.h"
 #include "kernels/cpu/plan.h"
 

@@ -1,10 +1,9 @@
 // Ops on flat runs of values: conversion, ordered sums and the optimizer.
-#include <fmt/core.h>
-
 #include <array>
 #include <bit>
 
 #include "kernels/api/formulas/optimizer.h"
+#include "kernels/base/format.h"
 #include "kernels/base/half.h"
 #include "kernels/cpu/plan.h"
 #include "kernels/cpu/team.h"

@@ -1,5 +1,4 @@
-#include <fmt/core.h>
-
+#include "kernels/base/format.h"
 #include "tests/kernels/cases/cases.h"
 
 namespace lockstep::test {

@@ -1,7 +1,6 @@
-#include <fmt/core.h>
-
 #include <algorithm>
 
+#include "kernels/base/format.h"
 #include "tests/kernels/cases/cases.h"
 #include "tests/kernels/reference/reference.h"
 

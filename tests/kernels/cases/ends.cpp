@@ -1,7 +1,6 @@
-#include <fmt/core.h>
-
 #include <cmath>
 
+#include "kernels/base/format.h"
 #include "kernels/base/image_view.h"
 #include "tests/kernels/cases/cases.h"
 

@@ -1,7 +1,6 @@
-#include <fmt/core.h>
-
 #include <cmath>
 
+#include "kernels/base/format.h"
 #include "tests/kernels/cases/cases.h"
 
 namespace lockstep::test {
