@@ -8,7 +8,7 @@ namespace lockstep::cpu {
 namespace {
 
 // A slab of one panel of the filters and a chunk of the images share the second-level cache.
-constexpr Index kSlabDepth = 512;
+constexpr Index kSlabDepth = 768;
 constexpr Index kChunkValues = 32768;
 constexpr Index kLeastChunkRows = 192;
 constexpr Index kMostChunkRows = 1024;
@@ -44,7 +44,7 @@ class Correlation {
         across_(across),
         target_(op.pass == Pass::forward ? op.y : op.x),
         windows_(op.pass == Pass::forward ? op.x : op.y, window_of(down, across), down.outputs,
-                 across.outputs, false),
+                 across.outputs, (op.pass == Pass::forward ? op.x : op.y).shape()[3]),
         depth_(std::ssize(windows_.offsets())),
         panels_(panels_of(target_.shape()[3])),
         slabs_(depth_, kSlabDepth),

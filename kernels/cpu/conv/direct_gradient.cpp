@@ -6,8 +6,17 @@
 namespace lockstep::cpu {
 namespace {
 
-// This many pixels of one panel of dy fill the first-level cache.
-constexpr Index kGradientDepth = 128;
+// This many pixels of one panel of dy and of one run of x fill the first-level cache.
+constexpr Index kGradientDepth = 96;
+constexpr Index kRun = 48;  // channels: whole cache lines, and whole tiles of the product
+// More sums than these leave the second-level cache between two chunks.
+constexpr Index kCachedSums = 384 << 10;
+
+// Copying x into runs pays once a pixel is wide and several panels read it.
+Index run_for(const Convolution& op) {
+  const Index channels = op.x.shape()[3];
+  return std::min(channels, op.y.shape()[3]) > kPanelWidth ? kRun : channels;
+}
 
 // The transposed gradient is the transposed matrix of windows times dy. That way round, vectors
 // run along the filters, and are full even where the images have three channels.
@@ -15,7 +24,7 @@ class FilterGradient {
  public:
   explicit FilterGradient(const Convolution& op)
       : op_(op),
-        windows_(op.x, op.window, op.y.shape()[1], op.y.shape()[2], true),
+        windows_(op.x, op.window, op.y.shape()[1], op.y.shape()[2], run_for(op)),
         rows_(std::ssize(windows_.offsets())),
         panels_(panels_of(op.y.shape()[3])),
         grid_(windows_.lines(), panels_.count(), 0.1, 48.0 / windows_.per_line()),
@@ -51,6 +60,7 @@ class FilterGradient {
     const Pieces chunks(share.count, chunk_lines_);
     const Index filters = panels_.total;
     const Index width = panels_.size;
+    const bool streams_sums = panels.count * rows_ * width > kCachedSums;
     float* gradient = gradients_.part(grid_.row_part(member), workspace);
     for (Index chunk = 0; chunk < chunks.count(); ++chunk) {
       const Range lines{share.first + chunks[chunk].first, chunks[chunk].count};
@@ -69,6 +79,8 @@ class FilterGradient {
                        width});
         }
         float* sums = scratch.sums.in(workspace) + i * rows_ * width;
+        const Ahead next_sums{scratch.sums.in(workspace) + (i + 1) % panels.count * rows_ * width,
+                              rows_ * width};
         multiply({.rows = rows_,
                   .columns = columns.count,
                   .depth = pixels,
@@ -80,7 +92,8 @@ class FilterGradient {
                   .c = sums,
                   .c_rows = sum_rows_.data(),
                   .accumulate = chunk > 0,
-                  .ahead = {next_x.part(i, panels.count), next_dy.part(i, panels.count)}});
+                  .ahead = {streams_sums ? next_sums : next_x.part(i, panels.count),
+                            next_dy.part(i, panels.count)}});
         if (next_lines > 0) continue;
         transpose_matrix(
             {rows_, columns.count, sums, width, gradient + columns.first * rows_, rows_});

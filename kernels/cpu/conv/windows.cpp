@@ -10,26 +10,28 @@ Index reach(const Slide& slide, Index outputs) { return (outputs - 1) * slide.st
 }  // namespace
 
 Windows::Windows(Tensor images, const Window& window, Index output_rows, Index output_columns,
-                 bool spread)
+                 Index run)
     : images_(std::move(images)),
       window_(window),
       output_rows_(output_rows),
       output_columns_(output_columns),
+      run_(std::min(run, images_.shape()[3])),
       height_(reach(window.rows, output_rows)),
       width_(reach(window.columns, output_columns)) {
   const Shape& shape = images_.shape();
   const Index channels = shape[3];
-  pixel_pitch_ = spread && channels % (8 * kLine) == 0 ? odd_lines(channels) : channels;
-  copies_ = pixel_pitch_ != channels || window.rows.pad_before != 0 ||
-            window.columns.pad_before != 0 || height_ > shape[1] || width_ > shape[2];
+  copies_ = run_ != channels || window.rows.pad_before != 0 || window.columns.pad_before != 0 ||
+            height_ > shape[1] || width_ > shape[2];
   if (!copies_) {
     height_ = shape[1];
     width_ = shape[2];
   }
+  row_pitch_ = width_ * round_up(channels, run_);
+  if (run_ != channels) row_pitch_ = odd_lines(row_pitch_);
   for (Index row = 0; row < window.rows.size; ++row) {
     for (Index column = 0; column < window.columns.size; ++column) {
       for (Index c = 0; c < channels; ++c)
-        offsets_.push_back((row * width_ + column) * pixel_pitch_ + c);
+        offsets_.push_back(row * row_pitch_ + (c / run_ * width_ + column) * run_ + c % run_);
     }
   }
 }
@@ -41,7 +43,7 @@ Index Windows::first_padded_row(Index line) const {
 Index Windows::scratch_for(Index lines) const {
   if (!copies_) return 0;
   const Index samples = ceil_div(lines - 1, output_rows_) + 1;
-  return (lines * window_.rows.stride + samples * window_.rows.size) * width_ * pixel_pitch_;
+  return (lines * window_.rows.stride + samples * window_.rows.size) * row_pitch_;
 }
 
 void Windows::copy_row(Index padded_row, float* to) const {
@@ -51,30 +53,32 @@ void Windows::copy_row(Index padded_row, float* to) const {
   const Index first = std::clamp<Index>(padding, 0, width_);
   const Index end =
       row < 0 || row >= shape[1] ? first : std::clamp(shape[2] + padding, first, width_);
-  std::fill(to, to + first * pixel_pitch_, 0.0F);
-  std::fill(to + end * pixel_pitch_, to + width_ * pixel_pitch_, 0.0F);
-  if (end == first) return;
   const Index pixel = (padded_row / height_ * shape[1] + row) * shape[2] + first - padding;
-  const Index pieces = pixel_pitch_ == shape[3] ? 1 : end - first;
-  copy_matrix({pieces, (end - first) / pieces * shape[3], images_.data<float>() + pixel * shape[3],
-               shape[3], to + first * pixel_pitch_, pixel_pitch_});
+  for (Index channel = 0; channel < shape[3]; channel += run_, to += width_ * run_) {
+    std::fill(to, to + first * run_, 0.0F);
+    std::fill(to + end * run_, to + width_ * run_, 0.0F);
+    if (end == first) continue;
+    const float* from = images_.data<float>() + pixel * shape[3] + channel;
+    if (run_ == shape[3]) return copy_matrix({1, (end - first) * run_, from, 0, to + first * run_});
+    copy_matrix(
+        {end - first, std::min(run_, shape[3] - channel), from, shape[3], to + first * run_, run_});
+  }
 }
 
 const float* Windows::open(Range lines, float* scratch, Index* starts) const {
   const Index top = first_padded_row(lines.first);
-  const Index row_pitch = width_ * pixel_pitch_;
-  const Index step = window_.columns.stride * pixel_pitch_;
+  const Index step = window_.columns.stride * run_;
   const Index windows = output_columns_;
   Index copied = top;
   for (Index line = lines.first; line < lines.end(); ++line) {
     const Index row = first_padded_row(line);
-    for (Index i = 0; i < windows; ++i) *starts++ = (row - top) * row_pitch + i * step;
+    for (Index i = 0; i < windows; ++i) *starts++ = (row - top) * row_pitch_ + i * step;
     if (!copies_) continue;
     for (copied = std::max(copied, row); copied < row + window_.rows.size; ++copied) {
-      copy_row(copied, scratch + (copied - top) * row_pitch);
+      copy_row(copied, scratch + (copied - top) * row_pitch_);
     }
   }
-  return copies_ ? scratch : images_.data<float>() + top * row_pitch;
+  return copies_ ? scratch : images_.data<float>() + top * row_pitch_;
 }
 
 Ahead Windows::source_of(Range lines) const {

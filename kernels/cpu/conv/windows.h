@@ -14,10 +14,10 @@ namespace lockstep::cpu {
 // outputs of all samples. Where there is padding, a few lines at a time get a padded copy.
 class Windows {
  public:
-  // The padding before may be negative, and that after follows from the outputs. `spread` always
-  // copies, with the pixels so far apart that going down one channel stays in the cache.
-  Windows(Tensor images, const Window& window, Index output_rows, Index output_columns,
-          bool spread);
+  // The padding before may be negative, and that after follows from the outputs. With a `run` below
+  // the channels, each row is copied as [run of channels][pixel][channel], so that going down one
+  // channel reads neighbouring cache lines.
+  Windows(Tensor images, const Window& window, Index output_rows, Index output_columns, Index run);
 
   Index lines() const { return images_.shape()[0] * output_rows_; }
   Index per_line() const { return output_columns_; }
@@ -37,8 +37,9 @@ class Windows {
   Tensor images_;
   Window window_;
   Index output_rows_, output_columns_;
+  Index run_;
   bool copies_;
-  Index height_, width_, pixel_pitch_;  // of the images that the starts refer to
+  Index height_, width_, row_pitch_;  // of the images that the starts refer to
   std::vector<Index> offsets_;
 };
 

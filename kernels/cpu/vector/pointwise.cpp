@@ -20,6 +20,12 @@ Task plan_rows(const Request& op, const Shape& shape, void (*body)(const Request
   }};
 }
 
+// The processor's own prefetcher starts anew at every page.
+HWY_INLINE void fetch_ahead(const float* stream, Index at) {
+  constexpr Index kLead = 1024;
+  if (stream) __builtin_prefetch(stream + at + kLead, 0, 2);
+}
+
 void affine_rows(const Affine& op, Range rows) {
   const Index channels = op.x.shape().channels();
   const Index mask_bytes = ceil_div(channels, 8);
@@ -33,6 +39,9 @@ void affine_rows(const Affine& op, Range rows) {
   for (Index row = rows.first; row < rows.end(); ++row) {
     for_vectors(channels, [&](Index c, auto part) LOCKSTEP_INLINED {
       const Index at = row * channels + c;
+      fetch_ahead(x, at);
+      fetch_ahead(residual, at);
+      fetch_ahead(y, at);
       Floats value = hn::MulAdd(part.load(x + at), scale ? part.load(scale + c) : splat(1),
                                 shift ? part.load(shift + c) : zeros());
       if (residual) value += part.load(residual + at);
@@ -55,6 +64,9 @@ void affine_backward_rows(const AffineBackward& op, Range rows) {
   for (Index row = rows.first; row < rows.end(); ++row) {
     for_vectors(channels, [&](Index c, auto part) LOCKSTEP_INLINED {
       const Index at = row * channels + c;
+      fetch_ahead(dy, at);
+      fetch_ahead(x, at);
+      fetch_ahead(dx, at);
       Floats value = part.load(dy + at);
       if (mask) value = hn::IfThenElseZero(load_flags(mask + row * mask_bytes, c, part), value);
       if (dresidual) part.store(value, dresidual + at);

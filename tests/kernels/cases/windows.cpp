@@ -1,7 +1,6 @@
-#include <fmt/core.h>
-
 #include <cmath>
 
+#include "kernels/base/format.h"
 #include "tests/kernels/cases/cases.h"
 
 namespace lockstep::test {
@@ -258,6 +257,8 @@ void add_large_window_cases(Cases& cases) {
       {{4, 17, 17, 144}, 136, square(3, 2)},
       {{3, 15, 15, 300}, 136, square(1)},
       {{1, 5, 5, 1100}, 600, square(1)},
+      {{1, 11, 10, 790}, 500, square(1)},
+      {{3, 11, 12, 100}, 70, square(5, 2, 2)},
       {{3, 14, 14, 80}, 128, square(1, 2)},
       {{3, 19, 19, 88}, 88, square(3, 1, 1), 88},
       {{2, 14, 14, 128}, 128, square(3, 1, 1), 32},
