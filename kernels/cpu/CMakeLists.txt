@@ -8,7 +8,8 @@ find_library(HWY_LIBRARY hwy REQUIRED)
 add_library(lockstep_cpu STATIC
   conv/choice.cpp conv/depthwise.cpp conv/direct.cpp conv/direct_gradient.cpp conv/frozen.cpp
   conv/matrix.cpp conv/onednn.cpp conv/tiling.cpp conv/windows.cpp conv/winograd.cpp
-  conv/winograd_frozen.cpp conv/winograd_gradient.cpp conv/winograd_transforms.cpp
+  conv/winograd_frozen.cpp conv/winograd_gradient.cpp conv/winograd_sweep.cpp
+  conv/winograd_transforms.cpp
   vector/activation.cpp vector/arena.cpp vector/pointwise.cpp vector/pooling.cpp
   vector/statistics.cpp
   cpu_device.cpp ends.cpp host.cpp network_lane.cpp plan.cpp rearrange.cpp split_loss.cpp team.cpp)

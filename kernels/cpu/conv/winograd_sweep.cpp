@@ -1,0 +1,86 @@
+#include "kernels/cpu/conv/winograd_sweep.h"
+
+#include "kernels/cpu/conv/frozen.h"
+#include "kernels/cpu/team.h"
+
+namespace lockstep::cpu {
+
+void FilterSets::transform(const TileRule& rule, const float* filters, Index set, float* scratch,
+                           const Planes& planes) const {
+  const Range columns = columns_of(set);
+  const Range rows = rows_of(set);
+  const Index channels = slabs.total;
+  const Index taps = rule.taps();
+  const Index width = panels.size;
+  for (Index tap = 0; tap < taps; ++tap) {
+    transpose_matrix({columns.count, rows.count,
+                      filters + (columns.first * taps + tap) * channels + rows.first,
+                      taps * channels, scratch + tap * width, taps * width});
+  }
+  transform_filters({&rule, scratch, taps * width, width, rows.count, columns.count, planes});
+}
+
+WinogradSweep::WinogradSweep(const Convolution& op, const TileRule& rule, const FilterSets& sets,
+                             const Grid& grid, Index block_tiles, WorkspaceLayout& layout)
+    : op_(op),
+      rule_(&rule),
+      source_(Tiled::inputs(op, rule)),
+      target_(Tiled::outputs(op.pass == Pass::forward ? op.y : op.x, rule)),
+      sets_(sets),
+      grid_(grid),
+      block_tiles_(block_tiles),
+      source_rows_(multiples_of(sets.slabs.size, block_tiles)),
+      target_rows_(multiples_of(sets.panels.size, block_tiles)),
+      depths_(multiples_of(1, sets.slabs.size)),
+      inputs_(rule, grid.members() * sets.slabs.count(), block_tiles, sets.slabs.size, layout),
+      outputs_(rule, grid.members(), block_tiles, sets.panels.size, layout) {}
+
+void WinogradSweep::run(std::byte* workspace, const Supply& supply) const {
+  Team::run(grid_.members(), [&](int member) {
+    const Range share = grid_.rows_of(member, source_.tiles());
+    for (Index first = share.first; first < share.end(); first += block_tiles_) {
+      run_block({first, std::min(block_tiles_, share.end() - first)}, member, workspace, supply);
+    }
+  });
+}
+
+void WinogradSweep::run_block(Range tiles, int member, std::byte* workspace,
+                              const Supply& supply) const {
+  const Index slabs = sets_.slabs.count();
+  for (Index slab = 0; slab < slabs; ++slab) {
+    transform_inputs({rule_, source_.now(), tiles, sets_.slabs[slab],
+                      inputs_.at(member * slabs + slab, workspace)});
+  }
+  const Ahead next_pixels = source_.pixels_after(tiles);
+  const Ahead targets = target_.pixels_of(tiles);
+  const Planes outputs = outputs_.at(member, workspace);
+  const Range panels = grid_.panels_of(member, sets_.panels.count());
+  const Index steps = panels.count * slabs;
+  const bool is_one_line = sets_.slabs.size == kLine && sets_.panels.size == kLine;
+  const Ending ending = ending_of(op_, 0);
+  for (Index panel = panels.first; panel < panels.end(); ++panel) {
+    for (Index slab = 0; slab < slabs; ++slab) {
+      const Index number = (panel - panels.first) * slabs + slab;
+      Step step{member,
+                panel * slabs + slab,
+                inputs_.at(member * slabs + slab, workspace),
+                {next_pixels.part(number, steps), targets.part(number, steps)}};
+      const Planes filters = supply(step);
+      multiply_planes({.rows = tiles.count,
+                       .columns = sets_.panels[panel].count,
+                       .depth = sets_.slabs[slab].count,
+                       .a_rows = source_rows_.data(),
+                       .a_depths = depths_.data(),
+                       .c_rows = target_rows_.data(),
+                       .accumulate = slab > 0,
+                       .repeats = rule_->points(),
+                       .lines = is_one_line ? Lines::rows_of_a : Lines::no,
+                       .ahead = step.ahead},
+                      step.inputs, filters, outputs);
+    }
+    restore_outputs(
+        {rule_, target_.now(), tiles, sets_.panels[panel], outputs, op_.accumulate, ending});
+  }
+}
+
+}  // namespace lockstep::cpu
