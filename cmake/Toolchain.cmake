@@ -7,6 +7,7 @@ endif()
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF) # there are none, and the scan costs time
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON) # the CUDA module links the static libraries
 
@@ -25,3 +26,9 @@ add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:${LOCKSTEP_WARNINGS}>")
 
 # Only kernels gain from -O3, and they ask for it; the rest builds faster without.
 string(REPLACE "-O3" "-O2" CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
+
+if(LOCKSTEP_SANITIZE)
+  add_compile_options(-O1 -g1 -fno-omit-frame-pointer -fno-sanitize-recover=all
+                      -fsanitize=${LOCKSTEP_SANITIZE})
+  add_link_options(-fsanitize=${LOCKSTEP_SANITIZE})
+endif()

@@ -1,18 +1,3 @@
-find_package(Boost REQUIRED) # headers only
-find_package(HDF5 1.10.7 REQUIRED COMPONENTS C)
-find_package(JPEG REQUIRED)
-find_package(PNG REQUIRED)
-find_package(ZLIB REQUIRED)
-find_package(Protobuf CONFIG QUIET) # from release 22, only its own package names all that it needs
-if(NOT Protobuf_FOUND)
-  find_package(Protobuf REQUIRED)
-endif()
-find_package(nlohmann_json REQUIRED)
-find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
-find_library(XXHASH_LIBRARY xxhash REQUIRED)
-find_path(LZF_INCLUDE_DIR lzf.h PATH_SUFFIXES liblzf REQUIRED)
-find_library(LZF_LIBRARY lzf REQUIRED)
-
 foreach(schema event onnx)
   add_custom_command(
     OUTPUT ${schema}.pb.cc ${schema}.pb.h
@@ -73,12 +58,11 @@ add_library(
   sources/parts.cpp
   sources/scratch_space.cpp
   sources/sources.cpp)
-target_include_directories(lockstep_io SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR} ${LZF_INCLUDE_DIR})
 target_link_libraries(
   lockstep_io
   PUBLIC lockstep_base
-  PRIVATE Boost::boost HDF5::HDF5 JPEG::JPEG PNG::PNG Threads::Threads ZLIB::ZLIB
-          lockstep_proto nlohmann_json::nlohmann_json ${XXHASH_LIBRARY} ${LZF_LIBRARY})
+  PRIVATE Boost::headers HDF5::HDF5 JPEG::JPEG PNG::PNG Threads::Threads ZLIB::ZLIB
+          lockstep_proto nlohmann_json::nlohmann_json system::lzf system::xxhash)
 
 # These loop over pixels.
 set_source_files_properties(data/generated.cpp images/image.cpp PROPERTIES COMPILE_OPTIONS -O3)

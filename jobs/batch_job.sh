@@ -3,7 +3,9 @@
 
 die() { echo "lockstep job: $*" >&2; exit 2; }
 
-trainer=${TRAINER:-${home:?}/build/trainer}
+trainer=${home:?}/build/trainer
+[[ -f $home/CMakeLists.txt ]] || trainer=$(realpath -m "$home/../../bin/trainer") # installed
+trainer=${TRAINER:-$trainer}
 [[ -x $trainer ]] || die "there is no program $trainer; run jobs/setup.sh, or set TRAINER"
 
 # Whether the options in $command, or its config file, give option $1 a value that does not mean off.
@@ -27,7 +29,7 @@ make_command() {
   [[ -n $recipe ]] || die "name a recipe: $(basename -s .ini "$home"/jobs/recipes/*.ini | xargs)"
   name=$(basename "$recipe" .ini)
   case $recipe in
-    train | bench | eval | predict | pack) command=("$trainer" "$recipe" "${@:5}") ;;
+    train | bench | doctor | eval | predict | pack) command=("$trainer" "$recipe" "${@:5}") ;;
     *)
       [[ -f $recipe ]] || recipe=$home/jobs/recipes/$name.ini
       [[ -f $recipe ]] || die "'$4' is neither a file nor one of the recipes in $home/jobs/recipes"

@@ -14,7 +14,12 @@ set -euo pipefail
 cd "$PBS_O_WORKDIR"
 
 # PBS runs a copy of this file, and does not say where the original is.
-home=${LOCKSTEP_HOME:-$PWD}
+home=$PWD
+if [[ ! -f jobs/batch_job.sh ]] && installed=$(PATH=${PBS_O_PATH:-$PATH} command -v trainer); then
+  home=$(dirname "$(realpath "$installed")")/../share/lockstep
+fi
+export LOCKSTEP_HOME=${LOCKSTEP_HOME:-$home} # so that the next job finds it too
+home=$LOCKSTEP_HOME
 [[ -f $home/jobs/batch_job.sh ]] || { echo "Set LOCKSTEP_HOME to Lockstep's folder." >&2; exit 2; }
 # shellcheck source=jobs/batch_job.sh
 source "$home/jobs/batch_job.sh"

@@ -17,7 +17,7 @@ from pathlib import Path
 
 from study.launchers import LAUNCHERS
 from study.results import read_measurements, write_csv
-from study.runs import HOME, Study, StudyError, carry_out
+from study.runs import TRAINER, Study, StudyError, carry_out
 
 
 def positive(text: str) -> int:
@@ -47,7 +47,7 @@ def parse(words: list[str]) -> Study:
     add("--gpus", action="store_true", help="Slurm and PBS: ask for a GPU for each rank")
     add("--time", default="0:15:00", metavar="H:MM:SS", help="of each job [0:15:00]")
     add("--launch-options", default="", metavar="TEXT", help="more for mpirun, sbatch or qsub")
-    add("--trainer", type=Path, default=HOME / "build/trainer", metavar="PROGRAM")
+    add("--trainer", type=Path, default=TRAINER, metavar="PROGRAM")
     end = words.index("--") if "--" in words else len(words)
     given = vars(parser.parse_args(words[:end]))
     given["trainer"] = str(given["trainer"].resolve())

@@ -13,19 +13,6 @@ readonly packages=(
   libgmock-dev libboost-context-dev dataset-fashion-mnist iproute2 procps python3-matplotlib time
 )
 
-list_requirements() {
-  cat >&2 <<LIST
-
-Lockstep needs a C++20 compiler, CMake 3.22, Open MPI 4 or 5, HDF5, Boost, oneDNN,
-Highway, fmt, nlohmann/json, xxHash, zlib, liblzf, libjpeg-turbo, libpng, protobuf and GoogleTest;
-for GPUs also the CUDA toolkit, cuDNN and NCCL. Load your site's modules, or install
-  on Debian or Ubuntu: ${packages[*]}
-  from conda-forge: cxx-compiler cmake ninja pkg-config openmpi hdf5 libboost-devel onednn libhwy
-    fmt nlohmann_json xxhash zlib liblzf libjpeg-turbo libpng libprotobuf gtest gmock
-then run jobs/setup.sh again. -DCMAKE_PREFIX_PATH=DIR says where else to look.
-LIST
-}
-
 # One compiler for each core, as far as 2 GB for each allow.
 count_jobs() {
   awk -v cores="$(nproc)" '/^MemAvailable/ {
@@ -38,11 +25,15 @@ if [[ ${1:-} == --trainer-only ]]; then
   shift
 fi
 
-install_packages "${packages[@]}" || echo "Cannot install packages; trying with what is here." >&2
-
-if command -v ninja >/dev/null; then export CMAKE_GENERATOR=${CMAKE_GENERATOR:-Ninja}; fi
-if ! cmake -S . -B build "$@"; then
-  list_requirements
+# An environment made from environment.yml has its own compiler and libraries.
+if [[ ! -x ${CONDA_PREFIX:-/nowhere}/bin/mpicc ]]; then
+  install_packages "${packages[@]}" || echo "Cannot install packages; trying with what is here." >&2
+fi
+if ! command -v cmake >/dev/null; then
+  echo "Lockstep needs CMake 3.22. Load your site's module, or see docs/install.md." >&2
   exit 1
 fi
+
+if command -v ninja >/dev/null; then export CMAKE_GENERATOR=${CMAKE_GENERATOR:-Ninja}; fi
+cmake -S . -B build "$@" # names any library that is missing
 cmake --build build --target "$target" --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(count_jobs)}"

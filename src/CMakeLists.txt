@@ -1,8 +1,3 @@
-find_package(nlohmann_json 3 REQUIRED)
-find_package(Boost REQUIRED COMPONENTS program_options)
-find_package(HDF5 REQUIRED COMPONENTS C)
-find_library(XXHASH_LIBRARY xxhash REQUIRED)
-
 add_library(lockstep_plan STATIC
   plan/arena_layout.cpp plan/batch_split.cpp plan/costs.cpp plan/evaluation_step.cpp
   plan/input_packet.cpp plan/lane_order.cpp plan/local_sum.cpp plan/memory_fit.cpp
@@ -24,7 +19,7 @@ add_library(lockstep_train STATIC
   tune/measure.cpp tune/projection.cpp tune/step_model.cpp tune/sum_probe.cpp)
 target_link_libraries(lockstep_train
   PUBLIC lockstep_plan lockstep_io lockstep_mpi
-  PRIVATE nlohmann_json::nlohmann_json ${XXHASH_LIBRARY} Threads::Threads)
+  PRIVATE nlohmann_json::nlohmann_json system::xxhash Threads::Threads)
 
 add_library(lockstep_exchange STATIC
   keras/ending.cpp keras/import.cpp keras/pointwise_layers.cpp keras/shaping_layers.cpp
@@ -50,7 +45,7 @@ add_executable(trainer
 # The CUDA module takes these three from the program, so all of their code must be in it.
 target_link_libraries(trainer PRIVATE
   -Wl,--whole-archive lockstep_mpi lockstep_api lockstep_base -Wl,--no-whole-archive
-  lockstep_exchange lockstep_options HDF5::HDF5 Boost::headers ${XXHASH_LIBRARY} ${CMAKE_DL_LIBS})
+  lockstep_exchange lockstep_options HDF5::HDF5 Boost::headers system::xxhash ${CMAKE_DL_LIBS})
 set_target_properties(trainer PROPERTIES ENABLE_EXPORTS ON RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 set_source_files_properties(app/main.cpp PROPERTIES COMPILE_DEFINITIONS LOCKSTEP_VERSION="${PROJECT_VERSION}")
 target_compile_definitions(trainer PRIVATE LOCKSTEP_HAS_CPU=$<BOOL:${LOCKSTEP_CPU}>)

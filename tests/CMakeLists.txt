@@ -1,6 +1,3 @@
-find_package(GTest REQUIRED)
-find_package(MPI REQUIRED COMPONENTS C)
-
 # How tests start ranks: as root too, and on however few cores.
 set(LOCKSTEP_MPIRUN ${MPIEXEC_EXECUTABLE} --allow-run-as-root --oversubscribe --bind-to none)
 

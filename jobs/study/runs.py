@@ -11,6 +11,8 @@ from pathlib import Path
 from typing import Any, Protocol
 
 HOME = Path(__file__).resolve().parents[2]
+INSTALLED = not (HOME / "CMakeLists.txt").exists()  # then HOME is share/lockstep
+TRAINER = (HOME / ("../../bin/trainer" if INSTALLED else "build/trainer")).resolve()
 WARM_UP_STEPS = 2
 OWN_OPTIONS = ["--batch", "--steps", "--epochs", "--out", "--threads", "--eval-every"]
 OWN_OPTIONS += ["--checkpoint-every", "--checkpoint-epochs"]

@@ -1,10 +1,3 @@
-find_package(OpenMP REQUIRED COMPONENTS CXX)
-# Debian's CMake package for oneDNN asks for OpenCL, which the CPU engine has no use for.
-find_path(DNNL_INCLUDE_DIR oneapi/dnnl/dnnl.hpp REQUIRED)
-find_library(DNNL_LIBRARY dnnl REQUIRED)
-find_path(HWY_INCLUDE_DIR hwy/highway.h REQUIRED)
-find_library(HWY_LIBRARY hwy REQUIRED)
-
 add_library(lockstep_cpu STATIC
   conv/choice.cpp conv/depthwise.cpp conv/direct.cpp conv/direct_gradient.cpp conv/frozen.cpp
   conv/matrix.cpp conv/onednn.cpp conv/tiling.cpp conv/windows.cpp conv/winograd.cpp
@@ -13,10 +6,9 @@ add_library(lockstep_cpu STATIC
   vector/activation.cpp vector/arena.cpp vector/pointwise.cpp vector/pooling.cpp
   vector/statistics.cpp
   cpu_device.cpp ends.cpp host.cpp network_lane.cpp plan.cpp rearrange.cpp split_loss.cpp team.cpp)
-target_include_directories(lockstep_cpu SYSTEM PRIVATE ${DNNL_INCLUDE_DIR} ${HWY_INCLUDE_DIR})
 target_link_libraries(lockstep_cpu
   PUBLIC lockstep_api lockstep_mpi
-  PRIVATE ${DNNL_LIBRARY} ${HWY_LIBRARY} OpenMP::OpenMP_CXX Threads::Threads)
+  PRIVATE system::dnnl system::hwy OpenMP::OpenMP_CXX Threads::Threads)
 target_compile_options(lockstep_cpu PRIVATE -fno-math-errno)
 # Each target compiles every vector kernel again, and the others would add no speed. The kernels
 # keep vectors in arrays, which rules out those of unknown length.

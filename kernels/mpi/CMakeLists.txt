@@ -1,5 +1,3 @@
-find_package(MPI REQUIRED COMPONENTS C)
-
 add_library(lockstep_mpi STATIC
   cluster.cpp group.cpp handle.cpp launcher.cpp rounds.cpp runtime.cpp
   transfers.cpp waiting.cpp watchdog.cpp)

@@ -26,12 +26,18 @@ bool gpu_is_present() {
          fs::exists("/usr/lib/wsl/lib/libcuda.so.1", ignored);
 }
 
+// Beside the program in a build folder, and in lib/lockstep once installed.
+fs::path cuda_module_path() {
+  if (const char* chosen = std::getenv("LOCKSTEP_CUDA_MODULE")) return chosen;
+  const fs::path name = "liblockstep_cuda.so";
+  const fs::path folder = fs::read_symlink("/proc/self/exe").parent_path();
+  if (fs::exists(folder / name) || folder.filename() != "bin") return folder / name;
+  return folder.parent_path() / "lib/lockstep" / name;
+}
+
 // Never unloaded: what it allocated may be freed late.
 const cuda::Module& load_cuda_module() {
-  const char* chosen = std::getenv("LOCKSTEP_CUDA_MODULE");
-  const fs::path path =
-      chosen != nullptr ? fs::path(chosen)
-                        : fs::read_symlink("/proc/self/exe").parent_path() / "liblockstep_cuda.so";
+  const fs::path path = cuda_module_path();
   if (!fs::exists(path)) {
     reject(
         "this build has no CUDA back end ({} is missing). Build where the CUDA toolkit and "

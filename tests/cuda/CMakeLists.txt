@@ -9,7 +9,7 @@ set_target_properties(cuda_device_test PROPERTIES ENABLE_EXPORTS ON)
 target_link_options(cuda_device_test PRIVATE "LINKER:--whole-archive,$<TARGET_FILE:lockstep_mpi>,\
 $<TARGET_FILE:lockstep_api>,$<TARGET_FILE:lockstep_base>,--no-whole-archive")
 
-find_package(Boost COMPONENTS context)
+find_package(Boost CONFIG QUIET COMPONENTS context)
 if(NOT TARGET Boost::context OR NOT CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   message(WARNING "Leaving out the tests of the CUDA back end: they need GCC and Boost.Context")
   return()
@@ -44,7 +44,6 @@ if(NOT LOCKSTEP_CPU)
   return()
 endif()
 
-find_package(HDF5 REQUIRED COMPONENTS C)
 lockstep_test_program(cuda_training_test SOURCES training_test.cpp
   LIBRARIES test_harness HDF5::HDF5 GTest::gtest_main)
 add_dependencies(cuda_training_test trainer lockstep_cuda_emulated)

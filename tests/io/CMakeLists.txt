@@ -1,13 +1,9 @@
-find_package(HDF5 REQUIRED COMPONENTS C)
-find_package(JPEG REQUIRED)
-find_package(PNG REQUIRED)
-
 lockstep_test_program(
   io_test
   SOURCES commands_test.cpp fixtures.cpp formats_test.cpp hdf5_test.cpp images_test.cpp
           loader_test.cpp pack_test.cpp
-  LIBRARIES lockstep_io test_harness GTest::gtest_main HDF5::HDF5 JPEG::JPEG PNG::PNG)
-target_include_directories(io_test SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR} ${LZF_INCLUDE_DIR})
+  LIBRARIES lockstep_io test_harness GTest::gtest_main HDF5::HDF5 JPEG::JPEG PNG::PNG
+            system::lzf system::xxhash)
 add_dependencies(io_test trainer)
 add_test(NAME io COMMAND io_test)
 set_tests_properties(io PROPERTIES TIMEOUT 300)

@@ -1,5 +1,3 @@
-find_package(nlohmann_json 3 REQUIRED)
-
 add_library(test_harness STATIC harness.cpp json.cpp process.cpp shards.cpp)
 target_link_libraries(test_harness PUBLIC test_support lockstep_io PRIVATE nlohmann_json::nlohmann_json)
 target_compile_options(test_harness PRIVATE -O0)

@@ -1,0 +1,44 @@
+# `cmake --install` and `cpack`. The folders are fixed, because the program and the job scripts find
+# each other by relative paths.
+
+# Libraries from modules or conda are then found with no LD_LIBRARY_PATH, which still overrides.
+set_target_properties(trainer PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME trainer)
+
+install(TARGETS trainer DESTINATION bin)
+install(PROGRAMS jobs/pbs.sh jobs/scaling.py jobs/slurm.sh DESTINATION share/lockstep/jobs)
+install(FILES jobs/batch_job.sh DESTINATION share/lockstep/jobs)
+install(DIRECTORY jobs/recipes jobs/study DESTINATION share/lockstep/jobs PATTERN __pycache__ EXCLUDE)
+install(FILES jobs/completion.bash DESTINATION share/bash-completion/completions RENAME trainer)
+install(FILES README.md DESTINATION share/doc/lockstep)
+install(DIRECTORY docs DESTINATION share/doc/lockstep)
+if(TARGET lockstep_cuda)
+  set_target_properties(lockstep_cuda PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+  install(TARGETS lockstep_cuda DESTINATION lib/lockstep COMPONENT cuda)
+endif()
+
+set(CPACK_PACKAGE_NAME lockstep)
+set(CPACK_PACKAGE_VENDOR "The Lockstep project")
+set(CPACK_PACKAGE_CONTACT ${CPACK_PACKAGE_VENDOR})
+set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "Trains image classifiers on clusters, with MPI")
+set(CPACK_PACKAGE_DESCRIPTION "The same bits on any number of ranks, on GPUs or CPUs.")
+set(CPACK_PACKAGE_FILE_NAME lockstep-${PROJECT_VERSION}-linux-${CMAKE_SYSTEM_PROCESSOR})
+set(CPACK_GENERATOR TGZ)
+find_program(DPKG_SHLIBDEPS dpkg-shlibdeps)
+if(DPKG_SHLIBDEPS)
+  list(APPEND CPACK_GENERATOR DEB)
+endif()
+
+# The CUDA module is a package of its own: login nodes have no NVIDIA libraries, and on the others
+# they seldom come from packages.
+set(CPACK_DEB_COMPONENT_INSTALL ON)
+set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+set(CPACK_DEBIAN_PACKAGE_SECTION science)
+set(CPACK_DEBIAN_TRAINER_PACKAGE_NAME lockstep)
+set(CPACK_DEBIAN_TRAINER_PACKAGE_SHLIBDEPS ON)
+set(CPACK_DEBIAN_TRAINER_PACKAGE_DEPENDS openmpi-bin)
+set(CPACK_DEBIAN_TRAINER_PACKAGE_SUGGESTS "bash-completion, python3-matplotlib")
+set(CPACK_DEBIAN_CUDA_PACKAGE_NAME lockstep-cuda)
+set(CPACK_DEBIAN_CUDA_PACKAGE_DEPENDS "lockstep (= ${PROJECT_VERSION})")
+set(CPACK_DEBIAN_CUDA_DESCRIPTION "The CUDA back end. It needs cuBLAS, cuDNN and NCCL at run time.")
+include(CPack)

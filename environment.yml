@@ -1,0 +1,29 @@
+# All that builds and tests Lockstep, without root. docs/install.md has the commands, and adds CUDA.
+name: lockstep
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - c-compiler
+  - cxx-compiler
+  - cmake >=3.22
+  - ninja
+  - ccache
+  - openmpi >=5
+  - hdf5 * nompi*
+  - libboost-devel
+  - onednn >=3 omp*
+  - libhwy
+  - fmt
+  - nlohmann_json
+  - xxhash
+  - zlib
+  - liblzf
+  - libjpeg-turbo
+  - libpng
+  - libprotobuf
+  # For the tests and the scaling study's plots:
+  - gtest
+  - gmock
+  - python >=3.9
+  - matplotlib-base
