@@ -6,6 +6,7 @@
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
+#include <filesystem>
 #include <fstream>
 #include <string_view>
 #include <thread>
@@ -37,10 +38,6 @@ bool is_mpirun(pid_t process) {
          name == "prterun";
 }
 
-}  // namespace
-
-bool is_first_launched() { return launched_rank().empty() || launched_rank() == "0"; }
-
 // Whatever the user has set in the environment stands.
 void choose_mpi_defaults() {
   const bool alone = launched_rank().empty();
@@ -48,18 +45,38 @@ void choose_mpi_defaults() {
   // hwloc would load GPU drivers and X11 into every rank, only to list devices.
   setenv("HWLOC_PLUGINS_BLACKLIST", "hwloc_cuda,hwloc_nvml,hwloc_opencl,hwloc_gl", 0);
   if (alone) setenv("OMPI_MCA_ess_singleton_isolated", "1", 0);  // needs no daemon and no ssh
-  if (alone) {
-    // Open MPI 4 gives all lone processes one folder, which one removes as another starts in it.
-    const std::string_view base = environment("TMPDIR");
-    const std::string folder =
-        fmt::format("{}/lockstep-mpi-{}-{}", base.empty() ? "/tmp" : base, getuid(), getpid());
-    setenv("OMPI_MCA_orte_top_session_dir", folder.c_str(), 0);
-  }
   if (alone || (!ranks.empty() && ranks == environment("OMPI_COMM_WORLD_LOCAL_SIZE"))) {
     // On one machine, probing for network adapters would be most of the start-up.
     setenv("OMPI_MCA_pml", "ob1", 0);
     setenv("OMPI_MCA_btl", alone ? "self" : "self,vader", 0);
   }
+}
+
+// Open MPI 4 gives all lone processes one folder, which one removes as another starts in it.
+// Returns the one that this process gets instead, if any.
+std::string choose_session_folder() {
+  constexpr auto kSetting = "OMPI_MCA_orte_top_session_dir";
+  if (!launched_rank().empty() || !environment(kSetting).empty()) return {};
+  const std::string_view base = environment("TMPDIR");
+  std::string folder =
+      fmt::format("{}/lockstep-mpi-{}-{}", base.empty() ? "/tmp" : base, getuid(), getpid());
+  setenv(kSetting, folder.c_str(), 1);
+  return folder;
+}
+
+}  // namespace
+
+bool is_first_launched() { return launched_rank().empty() || launched_rank() == "0"; }
+
+int start_mpi() {
+  choose_mpi_defaults();
+  const std::string session_folder = choose_session_folder();
+  int thread_level = 0;
+  MPI_Init_thread(nullptr, nullptr, MPI_THREAD_MULTIPLE, &thread_level);
+  // A lone process keeps nothing in it, and may never reach MPI_Finalize: `trainer ... | head`.
+  std::error_code ignored;
+  if (!session_folder.empty()) std::filesystem::remove_all(session_folder, ignored);
+  return thread_level;
 }
 
 void abort_job(int exit_code) {

@@ -5,8 +5,8 @@
 // The program that started the ranks, if there is one.
 namespace lockstep::mpi {
 
-// Tunes Open MPI to the way that this process was started. Call it before MPI_Init.
-void choose_mpi_defaults();
+// Starts Open MPI, tuned to the way that this process was launched. Returns its thread level.
+int start_mpi();
 
 // Ends all ranks that can be reached, and this one in any case.
 [[noreturn]] void abort_job(int exit_code);

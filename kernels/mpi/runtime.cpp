@@ -119,9 +119,7 @@ class Ending {
 }  // namespace
 
 int run_ranks(const std::string& program, const std::function<ExitCode()>& body) {
-  choose_mpi_defaults();
-  int thread_level = 0;
-  MPI_Init_thread(nullptr, nullptr, MPI_THREAD_MULTIPLE, &thread_level);
+  const int thread_level = start_mpi();
   Ending ending;
 
   const Outcome outcome = outcome_of([&] {

@@ -45,6 +45,11 @@ ExitCode run_out_of_memory(const Cluster&, bool chosen) {
   return ExitCode::finished;
 }
 
+ExitCode get_killed(const Cluster&, bool chosen) {
+  if (chosen) raise(SIGKILL);
+  return ExitCode::finished;
+}
+
 // The chosen ranks throw while their network threads wait for ranks that never come.
 ExitCode throw_during_collective(const Cluster& cluster, bool chosen) {
   const Group lane = cluster.world().duplicate();
@@ -138,6 +143,7 @@ int main(int argc, char** argv) {
     const std::map<std::string, Scenario> scenarios{
         {"reject_input", reject_input},
         {"run_out_of_memory", run_out_of_memory},
+        {"get_killed", get_killed},
         {"throw_during_collective", throw_during_collective},
         {"pause_after_writing", pause_after_writing},
         {"freeze", freeze},

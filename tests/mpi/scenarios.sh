@@ -33,6 +33,19 @@ test_starts_without_mpirun_or_ssh() {
   [[ $(<"$log") == "scenario: the input is bad" ]] || fail "more than the message"
 }
 
+test_lone_process_leaves_no_folder() {
+  local left
+  TMPDIR=$(mktemp -d)
+  export TMPDIR
+  trap 'rm -rf "$log" "$TMPDIR"' EXIT
+  exits 0 "$program" run_out_of_memory -
+  [[ ! -s $log ]] || fail "it is not silent"
+  exits 2 "$program" reject_input 0
+  exits 137 "$program" get_killed 0
+  left=$(find "$TMPDIR" -maxdepth 1 -name 'lockstep-*')
+  [[ -z $left ]] || fail "left behind: $left"
+}
+
 test_error_on_all_ranks() {
   job_exits 2 4 reject_input 0123
   says_once "scenario: the input is bad"
