@@ -1,10 +1,10 @@
 #pragma once
 
 #include <span>
-#include <string>
 #include <vector>
 
 #include "src/plan/lane_order.h"
+#include "src/plan/nanoseconds.h"
 
 namespace lockstep {
 
@@ -23,7 +23,7 @@ struct Span {
   Index begin, end;   // among the stamps
 
   double seconds(std::span<const Index> stamps) const {
-    return 1e-9 * static_cast<double>(stamps[end] - stamps[begin]);
+    return to_seconds(stamps[end] - stamps[begin]);
   }
 };
 

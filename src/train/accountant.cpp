@@ -3,16 +3,14 @@
 #include <fmt/core.h>
 
 #include <array>
-#include <cmath>
+
+#include "src/plan/nanoseconds.h"
 
 namespace lockstep {
 namespace {
 
 constexpr std::size_t kStepsToSettle = 100;
 constexpr int kRankBits = 20;
-
-Index nanoseconds(double seconds) { return std::llround(1e9 * seconds); }
-double seconds(Index nanoseconds) { return 1e-9 * static_cast<double>(nanoseconds); }
 
 }  // namespace
 
@@ -44,8 +42,8 @@ void Accountant::on_step(const StepMetrics& metrics) {
   sums_.work += metrics.lanes.work;
   sums_.wait += metrics.lanes.wait;
   sums_.data += metrics.data_wait.seconds;
-  sums_.unsettled.push_back(nanoseconds(metrics.lanes.wait));
-  sums_.unsettled.push_back(nanoseconds(metrics.lanes.network));
+  sums_.unsettled.push_back(to_nanoseconds(metrics.lanes.wait));
+  sums_.unsettled.push_back(to_nanoseconds(metrics.lanes.network));
   if (sums_.unsettled.size() == 2 * kStepsToSettle) settle();
 }
 
@@ -53,8 +51,8 @@ void Accountant::settle() {
   std::vector<Index>& least = sums_.unsettled;
   cluster_.world().min(least);
   for (std::size_t i = 0; i < least.size(); i += 2) {
-    sums_.exposed += seconds(least[i]);
-    sums_.hidden += seconds(std::max<Index>(least[i + 1] - least[i], 0));
+    sums_.exposed += to_seconds(least[i]);
+    sums_.hidden += to_seconds(std::max<Index>(least[i + 1] - least[i], 0));
   }
   least.clear();
 }
@@ -67,13 +65,13 @@ void Accountant::close() {
   // A GPU with steps in its queue loses nothing while the host waits for data.
   const double idle = std::max(sums_.total - sums_.work - sums_.wait, 0.0);
   const double data = std::min(sums_.data, idle);
-  std::array means{nanoseconds(sums_.work / steps), nanoseconds(sums_.wait / steps),
-                   nanoseconds(data / steps), nanoseconds((idle - data) / steps)};
+  std::array means{to_nanoseconds(sums_.work / steps), to_nanoseconds(sums_.wait / steps),
+                   to_nanoseconds(data / steps), to_nanoseconds((idle - data) / steps)};
   Index least_wait = (means[1] << kRankBits) | world.rank();
   world.min({&least_wait, 1});
   world.sum(means);
 
-  const auto mean = [&](int i) { return seconds(means[i]) / world.size(); };
+  const auto mean = [&](int i) { return to_seconds(means[i]) / world.size(); };
   const auto slowest_rank = static_cast<int>(least_wait & ((1 << kRankBits) - 1));
   account_ = {.total = mean(0) + mean(1) + mean(2) + mean(3),
               .compute = mean(0),

@@ -1,8 +1,8 @@
 #include "src/tune/measure.h"
 
-#include <cmath>
 #include <map>
 
+#include "src/plan/nanoseconds.h"
 #include "src/train/loop.h"
 #include "src/tune/sum_probe.h"
 
@@ -45,10 +45,9 @@ void average(const mpi::Group& ranks, StepProfile& profile) {
   std::vector<double*> times{&profile.before_update, &profile.total};
   for (double& time : profile.backward_done) times.push_back(&time);
   std::vector<Index> sums(times.size());
-  for (std::size_t i = 0; i < times.size(); ++i) sums[i] = std::llround(1e9 * *times[i]);
+  for (std::size_t i = 0; i < times.size(); ++i) sums[i] = to_nanoseconds(*times[i]);
   ranks.sum(sums);
-  for (std::size_t i = 0; i < times.size(); ++i)
-    *times[i] = 1e-9 * static_cast<double>(sums[i]) / ranks.size();
+  for (std::size_t i = 0; i < times.size(); ++i) *times[i] = to_seconds(sums[i]) / ranks.size();
 }
 
 }  // namespace

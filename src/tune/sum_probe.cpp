@@ -1,8 +1,7 @@
 #include "src/tune/sum_probe.h"
 
-#include <cmath>
-
 #include "src/plan/arena_layout.h"
+#include "src/plan/nanoseconds.h"
 #include "src/plan/reduction.h"
 
 namespace lockstep {
@@ -11,7 +10,7 @@ namespace {
 constexpr std::size_t kMostRuns = 9;
 
 double most_of(const mpi::Group& ranks, double seconds) {
-  return 1e-9 * static_cast<double>(ranks.max(std::llround(1e9 * seconds)));
+  return to_seconds(ranks.max(to_nanoseconds(seconds)));
 }
 
 }  // namespace
@@ -53,8 +52,7 @@ SumProbe::Seconds SumProbe::time(double budget_seconds) {
         across += span.seconds(stamps);
     }
     is_warm = true;
-    return 1e-9 * static_cast<double>(stamps.back() - stamps.front()) /
-           static_cast<double>(repeats_);
+    return to_seconds(stamps.back() - stamps.front()) / static_cast<double>(repeats_);
   });
   // Rank 0 takes part in every phase, also where only leaders cross.
   return {total, most_of(world_, world_.rank() == 0 && all > 0 ? total * across / all : 0)};

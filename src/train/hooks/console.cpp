@@ -81,8 +81,7 @@ class Console : public Hook {
       return;
     log_.warning(
         "training waited for data {:.0f}% of the time. Give more --workers (now {}) and the cores "
-        "for "
-        "them, or `trainer pack` the data, with --resize for large images, onto a faster disk",
+        "for them, or `trainer pack` the data, with --resize for large images, onto a faster disk",
         100 * share, options_.workers);
   }
 

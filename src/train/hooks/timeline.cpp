@@ -5,6 +5,7 @@
 
 #include "io/files/atomic_write.h"
 #include "kernels/base/error.h"
+#include "src/plan/nanoseconds.h"
 #include "src/runtime/agreement.h"
 #include "src/train/hooks/hooks.h"
 
@@ -55,8 +56,7 @@ class Timeline : public Hook {
     add(Lane::upload, "batch", metrics.upload_stamps[0] - device_zero_,
         metrics.upload_stamps[1] - device_zero_);
     const Index asked = std::chrono::nanoseconds(metrics.data_wait.since - host_zero_).count();
-    add(kHostTrack, "wait for data", asked,
-        asked + static_cast<Index>(1e9 * metrics.data_wait.seconds));
+    add(kHostTrack, "wait for data", asked, asked + to_nanoseconds(metrics.data_wait.seconds));
   }
 
   void between_steps(Loop& loop) override {
