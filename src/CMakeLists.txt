@@ -14,10 +14,10 @@ add_library(lockstep_train STATIC
   infer/comparison.cpp infer/evaluator.cpp infer/score.cpp infer/top_classes.cpp
   runtime/agreement.cpp runtime/arenas.cpp runtime/executor.cpp runtime/feed.cpp
   runtime/json_object.cpp runtime/log.cpp runtime/model_card.cpp runtime/readback.cpp
-  runtime/weights.cpp
+  runtime/heap.cpp runtime/weights.cpp
   train/accountant.cpp train/checkpoint.cpp train/checkpoint_reader.cpp
   train/loop.cpp train/run_folder.cpp train/schedule.cpp
-  train/slots.cpp train/stop_vote.cpp train/trainer.cpp
+  train/arena_values.cpp train/replicas.cpp train/stop_vote.cpp train/trainer.cpp
   train/hooks/checkpoints.cpp train/hooks/console.cpp train/hooks/divergence.cpp
   train/hooks/metrics_log.cpp train/hooks/pausing.cpp train/hooks/summary.cpp
   train/hooks/tensorboard.cpp train/hooks/timeline.cpp train/hooks/validation.cpp

@@ -5,13 +5,17 @@
 namespace lockstep {
 namespace {
 
-// Calls visit(index in the file's layout, index in the kernels') for every element.
+Index row_length(const Parameter& parameter) {
+  return parameter.shape.elements() / parameter.shape[0];
+}
+
+// Calls visit(index in the file's layout, index in the kernels') for so many elements, which are
+// whole rows.
 template <class Visit>
-void for_each_element(const Parameter& parameter, Visit visit) {
-  const Shape& shape = parameter.shape;
-  const Index channels = shape.rank() > 1 ? shape.channels() : 1;
-  const Index places = shape.elements() / shape[0] / channels;
-  const Index outputs = parameter.own_elements().count / (places * channels);
+void for_each_element(const Parameter& parameter, Index elements, Visit visit) {
+  const Index channels = parameter.shape.rank() > 1 ? parameter.shape.channels() : 1;
+  const Index places = row_length(parameter) / channels;
+  const Index outputs = elements / row_length(parameter);
   for (Index output = 0; output < outputs; ++output) {
     for (Index place = 0; place < places; ++place) {
       for (Index c = 0; c < channels; ++c) {
@@ -49,45 +53,43 @@ void upload(Device& device, const Tensor& arena, const HostArena& values) {
   device.write(arena, values.data());
 }
 
-HostArena pack_parameters(const ModelTensors& model, const Weights& tensors) {
-  HostArena arena(model.layout.elements());
+void write_in_pieces(Device& device, const Tensor& target, const float* values) {
+  for (Index first = 0; first < target.elements(); first += kPieceElements) {
+    device.write(target.slice(first, std::min(kPieceElements, target.elements() - first)),
+                 values + first);
+  }
+}
+
+HostArena pack_bucket(const ModelTensors& model, const Weights& tensors, int bucket) {
+  const Range elements = model.layout.buckets[bucket].elements;
+  HostArena packed(elements.count);
   for (std::size_t id = 0; id < model.graph->parameters.size(); ++id) {
-    float* target = &arena[model.layout.parameters[id].first];
+    if (model.layout.bucket_of[id] != bucket) continue;
+    const Parameter& parameter = model.graph->parameters[id];
+    float* target = &packed[model.layout.parameters[id].first - elements.first];
     const float* source = tensors[id].values.data();
-    for_each_element(model.graph->parameters[id],
+    for_each_element(parameter, parameter.own_elements().count,
                      [&](Index file, Index kernel) { target[kernel] = source[file]; });
   }
-  return arena;
+  return packed;
 }
 
-Weights parameters_from_buckets(const ModelTensors& model,
-                                const std::function<HostArena(int bucket)>& read) {
-  Weights tensors;
-  HostArena values;
-  Range held;
-  for (std::size_t id = 0; id < model.graph->parameters.size(); ++id) {
-    const Range place = model.layout.parameters[id];
-    if (!held.contains(place.first)) {
-      held = model.layout.buckets[model.layout.bucket_of[id]].elements;
-      values = read(model.layout.bucket_of[id]);
-    }
-    const Parameter& parameter = model.graph->parameters[id];
-    NamedTensor& tensor = tensors.emplace_back(NamedTensor{parameter.name, parameter.file_shape});
-    if (values.empty()) continue;
-    const auto first = values.begin() + (place.first - held.first);
-    tensor.values.assign(first, first + parameter.own_elements().count);
+void stream_parameter(const ModelTensors& model, std::size_t id, const ReadArena& read,
+                      const TakeBytes& take) {
+  const Parameter& parameter = model.graph->parameters[id];
+  const Range own{model.layout.parameters[id].first, parameter.own_elements().count};
+  const Index piece = round_up(kPieceElements, row_length(parameter));
+  for (Index first = own.first; first < own.end(); first += piece) {
+    const HostArena source = read({first, std::min(piece, own.end() - first)});
+    std::vector<float> rows(source.size());
+    for_each_element(parameter, std::ssize(rows),
+                     [&](Index file, Index kernel) { rows[file] = source[kernel]; });
+    take(std::as_bytes(std::span(rows)));
   }
-  return tensors;
 }
 
-Weights download_parameters(Device& device, const ModelTensors& model, const Tensor& arena) {
-  return parameters_from_buckets(model, [&](int bucket) {
-    return download(device, slice(arena, model.layout.buckets[bucket].elements));
-  });
-}
-
-Weights download_model(Device& device, const ModelTensors& model) {
-  Weights tensors = download_parameters(device, model, model.weights);
+Weights download_statistics(Device& device, const ModelTensors& model) {
+  Weights tensors;
   const HostArena means = download(device, model.running_mean);
   const HostArena variances = download(device, model.running_variance);
   for (std::size_t id = 0; id < model.graph->statistics.size(); ++id) {
@@ -103,19 +105,13 @@ Weights download_model(Device& device, const ModelTensors& model) {
   return tensors;
 }
 
-void to_file_layout(const Graph& graph, Weights& downloaded) {
-  for (std::size_t id = 0; id < std::min(graph.parameters.size(), downloaded.size()); ++id) {
-    std::vector<float>& values = downloaded[id].values;
-    if (values.empty()) continue;
-    const std::vector<float> source = values;
-    for_each_element(graph.parameters[id],
-                     [&](Index file, Index kernel) { values[file] = source[kernel]; });
-  }
-}
-
 void upload_model(Device& device, const ModelTensors& model, const Weights& weights,
                   const Normalization& normalization) {
-  upload(device, model.weights, pack_parameters(model, weights));
+  device.give_memory(model.weights);
+  for (int bucket = 0; bucket < std::ssize(model.layout.buckets); ++bucket) {
+    write_in_pieces(device, slice(model.weights, model.layout.buckets[bucket].elements),
+                    pack_bucket(model, weights, bucket).data());
+  }
   if (model.narrow_weights) {
     device.give_memory(model.narrow_weights);
     device.run(Convert{model.weights, model.narrow_weights});

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <span>
 #include <vector>
 
 #include "src/plan/model_tensors.h"
@@ -12,24 +13,28 @@ namespace lockstep {
 
 using HostArena = std::vector<float>;
 
+// What is moved at once to or from an arena of which the host should hold no copy.
+constexpr Index kPieceElements = Index{1} << 18;
+
 // Empty for a tensor that is left out.
 HostArena download(Device& device, const Tensor& arena);
 // Gives the arena its memory, too.
 void upload(Device& device, const Tensor& arena, const HostArena& values);
 
-// `tensors` begin with one for each parameter, in order.
-HostArena pack_parameters(const ModelTensors& model, const Weights& tensors);
+// Fills a part of an arena that has its memory.
+void write_in_pieces(Device& device, const Tensor& target, const float* values);
 
-// Asks `read` for each bucket that has parameters, once. Where it gives nothing, the tensors
-// have no values.
-Weights parameters_from_buckets(const ModelTensors& model,
-                                const std::function<HostArena(int bucket)>& read);
+// One bucket of an arena. `tensors` begin with one for each parameter, in order.
+HostArena pack_bucket(const ModelTensors& model, const Weights& tensors, int bucket);
 
-// A snapshot is taken in two halves, and takes no more memory than its tensors. The first is quick,
-// and leaves them in the kernels' layout; the second can wait for another thread.
-Weights download_parameters(Device& device, const ModelTensors& model, const Tensor& arena);
-Weights download_model(Device& device, const ModelTensors& model);
-void to_file_layout(const Graph& graph, Weights& downloaded);
+using ReadArena = std::function<HostArena(Range elements)>;
+using TakeBytes = std::function<void(std::span<const std::byte>)>;
+// Hands over this rank's rows of a parameter in the file's layout, a few at a time.
+void stream_parameter(const ModelTensors& model, std::size_t id, const ReadArena& read,
+                      const TakeBytes& take);
+
+// The end of the network's `Weights`.
+Weights download_statistics(Device& device, const ModelTensors& model);
 
 // Gives the model's tensors their memory and their values.
 void upload_model(Device& device, const ModelTensors& model, const Weights& weights,

@@ -42,6 +42,12 @@ void initialise(std::vector<float>& values, const Parameter& parameter, const Gr
   }
 }
 
+// Of the tensor at `index` in the network's weights.
+Range own_elements(const Graph& graph, std::size_t index, const Shape& shape) {
+  return index < graph.parameters.size() ? graph.parameters[index].own_elements()
+                                         : Range{0, shape.elements()};
+}
+
 struct Mismatches {
   std::vector<std::string> left_out;  // the graph's tensors that got no values
   std::vector<std::string> unused;    // the file's tensors that the graph has no place for
@@ -56,15 +62,16 @@ Mismatches move_matching(Weights& weights, const Graph& graph, Weights loaded) {
   Mismatches mismatches;
   for (NamedTensor& tensor : weights) {
     auto found = offered.extract(tensor.name);
+    const Range own = own_elements(graph, &tensor - weights.data(), tensor.shape);
     if (!found) {
       mismatches.left_out.push_back(tensor.name + " (missing)");
     } else if (found.mapped().shape != tensor.shape) {
       mismatches.left_out.push_back(fmt::format("{} ({} in the file, {} here)", tensor.name,
                                                 found.mapped().shape.to_string(),
                                                 tensor.shape.to_string()));
-    } else if (found.mapped().is_whole() && !tensor.is_whole()) {
-      const Range own = graph.parameters[&tensor - weights.data()].own_elements();
-      std::copy_n(&found.mapped().values[own.first], own.count, tensor.values.data());
+    } else if (found.mapped().is_whole() && own.count < tensor.shape.elements()) {
+      const auto first = found.mapped().values.begin() + own.first;
+      tensor.values.assign(first, first + own.count);
     } else {
       tensor.values = std::move(found.mapped().values);
     }
@@ -83,18 +90,11 @@ constexpr std::size_t kNamesShown = 6;
       io::listed(names, kNamesShown));
 }
 
-Weights blank_weights(const Graph& graph) {
-  Weights weights;
-  const auto add = [&](const std::string& name, const Shape& shape) {
-    weights.push_back({name, shape, std::vector<float>(shape.elements())});
-  };
-  for (const Parameter& parameter : graph.parameters) {
-    weights.push_back(
-        {parameter.name, parameter.file_shape, std::vector<float>(parameter.own_elements().count)});
-  }
+Weights outline_weights(const Graph& graph) {
+  Weights weights = outline_parameters(graph);
   for (const Statistic& statistic : graph.statistics) {
-    add(statistic.layer + ".running_mean", {statistic.channels});
-    add(statistic.layer + ".running_var", {statistic.channels});
+    weights.push_back({statistic.layer + ".running_mean", {statistic.channels}});
+    weights.push_back({statistic.layer + ".running_var", {statistic.channels}});
   }
   return weights;
 }
@@ -107,10 +107,18 @@ std::string without_wrapper_prefix(std::string name) {
   return name;
 }
 
+Weights outline_parameters(const Graph& graph) {
+  Weights weights;
+  for (const Parameter& parameter : graph.parameters)
+    weights.push_back({parameter.name, parameter.file_shape});
+  return weights;
+}
+
 Weights initial_weights(const Graph& graph, Init init, std::uint64_t seed) {
-  Weights weights = blank_weights(graph);
+  Weights weights = outline_weights(graph);
   for (std::size_t i = 0; i < weights.size(); ++i) {
     auto& [name, shape, values] = weights[i];
+    values.resize(own_elements(graph, i, shape).count);
     if (i < graph.parameters.size()) {
       const Random random =
           Random(seed, Purpose::weights).at(XXH3_64bits(name.data(), name.size()));
@@ -123,7 +131,7 @@ Weights initial_weights(const Graph& graph, Init init, std::uint64_t seed) {
 }
 
 Weights exact_weights(const Graph& graph, Weights loaded, const std::string& file) {
-  Weights weights = blank_weights(graph);
+  Weights weights = outline_weights(graph);
   Mismatches mismatches = move_matching(weights, graph, std::move(loaded));
   for (const std::string& name : mismatches.unused)
     mismatches.left_out.push_back(name + " (only in the file)");
@@ -143,12 +151,6 @@ void adopt_weights(Weights& weights, const Graph& graph, Weights loaded, const s
                 io::listed(unused, kNamesShown));
 }
 
-bool is_finite(const Weights& weights) {
-  return std::ranges::all_of(weights, [](const NamedTensor& tensor) {
-    return std::ranges::all_of(tensor.values, [](float value) { return std::isfinite(value); });
-  });
-}
-
 std::string hash_of(const Weights& weights, const io::OtherRows& other_rows) {
   const std::unique_ptr<XXH3_state_t, decltype(&XXH3_freeState)> state(XXH3_createState(),
                                                                        XXH3_freeState);
@@ -157,7 +159,6 @@ std::string hash_of(const Weights& weights, const io::OtherRows& other_rows) {
   };
   XXH64_hash_t hash = 0;
   for (const NamedTensor& tensor : weights) {
-    if (!tensor.is_whole() && !other_rows) continue;
     XXH3_64bits_reset_withSeed(state.get(),
                                XXH3_64bits_withSeed(tensor.name.data(), tensor.name.size(), hash));
     add(std::as_bytes(std::span(tensor.values)));

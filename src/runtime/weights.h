@@ -20,6 +20,9 @@ enum class Init { kaiming, xavier };
 // DistributedDataParallel and torch.compile put prefixes on the names of tensors.
 std::string without_wrapper_prefix(std::string name);
 
+// Names and shapes, without values.
+Weights outline_parameters(const Graph& graph);
+
 // Each tensor depends on the seed and its own name alone.
 Weights initial_weights(const Graph& graph, Init init, std::uint64_t seed);
 
@@ -30,10 +33,8 @@ Weights exact_weights(const Graph& graph, Weights loaded, const std::string& fil
 void adopt_weights(Weights& weights, const Graph& graph, Weights loaded, const std::string& file,
                    Log& log);
 
-bool is_finite(const Weights& weights);
-
-// Depends on the names and values alone: not on buckets, ranks or device. Without `other_rows`, it
-// leaves out the tensors that are not whole.
+// Depends on the names and values alone: not on buckets, ranks or device. `other_rows` completes
+// the tensors that are not whole.
 std::string hash_of(const Weights& weights, const io::OtherRows& other_rows = {});
 
 }  // namespace lockstep

@@ -4,7 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "layers/graph/classifier.h"
-#include "src/runtime/agreement.h"
+#include "src/train/arena_values.h"
 
 namespace lockstep {
 namespace {
@@ -69,9 +69,9 @@ io::CheckpointFile encode(Checkpoint checkpoint, const Graph& graph) {
   file.metadata = {{"model", identity.card.to_json()},
                    {"options", text_of(identity.options)},
                    {"run", text_of(run)}};
-  file.groups["weights"] = std::move(state.weights);
-  file.groups["first_slot"] = std::move(state.first_slot);
-  if (!state.second_slot.empty()) file.groups["second_slot"] = std::move(state.second_slot);
+  file.groups[kWeightsGroup] = std::move(state.weights);
+  file.groups[kFirstSlotGroup] = std::move(state.first_slot);
+  if (!state.second_slot.empty()) file.groups[kSecondSlotGroup] = std::move(state.second_slot);
   if (const std::optional<Classifier> classifier = find_classifier(graph)) {
     for (const Parameter& parameter :
          std::span(graph.parameters).subspan(classifier->first_parameter))
@@ -91,9 +91,9 @@ Checkpoint decode(io::CheckpointFile file, const std::string& path) {
                          .platform = run.at("platform"),
                          .sums = decode_sums(run.value("measured_sums", json()))},
             .state = {.step = run.at("step"),
-                      .weights = std::move(file.groups["weights"]),
-                      .first_slot = std::move(file.groups["first_slot"]),
-                      .second_slot = std::move(file.groups["second_slot"]),
+                      .weights = std::move(file.groups[kWeightsGroup]),
+                      .first_slot = std::move(file.groups[kFirstSlotGroup]),
+                      .second_slot = std::move(file.groups[kSecondSlotGroup]),
                       .update = {.updates = run.at("updates"),
                                  .loss_scale = run.at("loss_scale"),
                                  .good_steps = run.at("good_steps"),
@@ -103,22 +103,6 @@ Checkpoint decode(io::CheckpointFile file, const std::string& path) {
   } catch (const json::exception& error) {
     reject("{} does not describe a training run: {}", path, error.what());
   }
-}
-
-void with_other_rows(const mpi::Group& ranks, const io::CheckpointFile& own,
-                     const std::function<void(const io::OtherRows&)>& work) {
-  const auto lead = [&](const Request& ask) {
-    work([&](const std::string& group, const std::string& name, const auto& take) {
-      ask(group + "/" + name);
-      ranks.stream_to_first({}, take);
-    });
-  };
-  on_root_with_help(ranks, lead, [&](const std::string& request) {
-    const std::size_t slash = request.find('/');
-    const Weights& tensors = own.groups.at(request.substr(0, slash));
-    const auto tensor = std::ranges::find(tensors, request.substr(slash + 1), &NamedTensor::name);
-    ranks.stream_to_first(std::as_bytes(std::span(tensor->values)), {});
-  });
 }
 
 }  // namespace lockstep

@@ -5,7 +5,6 @@
 #include <string>
 
 #include "io/formats/checkpoint_file.h"
-#include "kernels/mpi/group.h"
 #include "src/train/loop.h"
 
 namespace lockstep {
@@ -35,10 +34,5 @@ struct Checkpoint {
 
 io::CheckpointFile encode(Checkpoint checkpoint, const Graph& graph);
 Checkpoint decode(io::CheckpointFile file, const std::string& path);
-
-// Collective. Runs `work` on rank 0, to which the others send their `own` rows of the tensors that
-// it asks for. No rank ever holds such a tensor whole.
-void with_other_rows(const mpi::Group& ranks, const io::CheckpointFile& own,
-                     const std::function<void(const io::OtherRows&)>& work);
 
 }  // namespace lockstep

@@ -3,12 +3,26 @@
 #include "src/plan/memory_fit.h"
 #include "src/plan/memory_plan.h"
 #include "src/runtime/agreement.h"
-#include "src/train/slots.h"
+#include "src/runtime/heap.h"
 
 namespace lockstep {
 namespace {
 
 constexpr Index kLargePool = Index{256} << 20;
+
+// Gives the slot its memory and this rank's part of `saved`, or if that is empty, `initial`.
+void upload_slot(Device& device, const TrainingStep& step, const Tensor& slot, const Weights& saved,
+                 float initial) {
+  if (!slot) return;
+  device.give_memory(slot);
+  for (int bucket = 0; bucket < std::ssize(step.optimizer.pieces); ++bucket) {
+    const Range elements = step.model.layout.buckets[bucket].elements;
+    const HostArena values =
+        saved.empty() ? HostArena(elements.count, initial) : pack_bucket(step.model, saved, bucket);
+    const auto [own, in_slot] = step.optimizer.pieces[bucket];
+    write_in_pieces(device, slice(slot, in_slot), &values[own.first - elements.first]);
+  }
+}
 
 }  // namespace
 
@@ -67,14 +81,20 @@ Trainer::Trainer(Device& device, const mpi::Cluster& cluster, const Graph& graph
   if (evaluator_) evaluator_->prepare(device);
 }
 
-void Trainer::restore(const TrainingState& state) {
-  const ModelTensors& model = plan_->model;
+void Trainer::restore(TrainingState state) {
   const OptimizerTensors& optimizer = plan_->optimizer;
+  const auto release = [](Weights& uploaded) {
+    uploaded.clear();
+    trim_heap();
+  };
   step_ = state.step;
-  upload_model(device_, model, state.weights, options_.normalization);
+  upload_model(device_, plan_->model, state.weights, options_.normalization);
+  release(state.weights);
   upload_slot(device_, *plan_, optimizer.first_slot, state.first_slot, 0);
+  release(state.first_slot);
   upload_slot(device_, *plan_, optimizer.second_slot, state.second_slot,
               options_.step.update.rule.kind == OptimizerKind::rmsprop_tf ? 1 : 0);
+  release(state.second_slot);
   allocate_zeros(device_, optimizer.sums);
   device_.give_memory(optimizer.state);
   device_.write(optimizer.state, &state.update);
@@ -120,23 +140,14 @@ std::optional<Score> Trainer::validate(const std::function<bool()>& should_stop)
   return evaluator_->run(cluster_.world(), {.should_stop = should_stop});
 }
 
-Trainer::Snapshot Trainer::snapshot() const {
-  return {{step_, download_model(device_, plan_->model)}};
-}
-
-void Trainer::add_optimizer(Snapshot& snapshot) const {
+TrainingState Trainer::outline() const {
   const OptimizerTensors& optimizer = plan_->optimizer;
-  TrainingState& state = snapshot.state;
-  state.first_slot = gather_slot(device_, cluster_.world(), *plan_, optimizer.first_slot);
-  state.second_slot = gather_slot(device_, cluster_.world(), *plan_, optimizer.second_slot);
+  TrainingState state{step_, outline_parameters(*plan_->model.graph)};
+  if (optimizer.first_slot) state.first_slot = state.weights;
+  if (optimizer.second_slot) state.second_slot = state.weights;
+  std::ranges::move(download_statistics(device_, plan_->model), std::back_inserter(state.weights));
   device_.read(&state.update, optimizer.state);
-}
-
-TrainingState Trainer::finish_snapshot(Snapshot snapshot) const {
-  TrainingState& state = snapshot.state;
-  for (Weights* tensors : {&state.weights, &state.first_slot, &state.second_slot})
-    to_file_layout(*plan_->model.graph, *tensors);
-  return std::move(state);
+  return state;
 }
 
 }  // namespace lockstep

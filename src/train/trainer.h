@@ -58,11 +58,6 @@ struct StepMetrics {
 // One rank's device, set up to take training steps and to validate.
 class Trainer {
  public:
-  // A state that is still in the kernels' layout; `finish_snapshot` may run on another thread.
-  struct Snapshot {
-    TrainingState state;
-  };
-
   // Collective. `val` may be null. It asks for the state once it knows that the step fits.
   Trainer(Device& device, const mpi::Cluster& cluster, const Graph& graph,
           const io::SplitPtr& train, const io::SplitPtr& val, TrainerOptions options,
@@ -82,13 +77,11 @@ class Trainer {
   bool can_validate() const { return evaluator_.has_value(); }
   std::optional<Score> validate(const std::function<bool()>& should_stop);
 
-  Snapshot snapshot() const;  // of the model
-  // Collective. Adds the optimizer's state to rank 0's snapshot.
-  void add_optimizer(Snapshot& snapshot) const;
-  TrainingState finish_snapshot(Snapshot snapshot) const;
+  // The state, except for the values of parameters and slots: see arena_values.h.
+  TrainingState outline() const;
 
  private:
-  void restore(const TrainingState& state);
+  void restore(TrainingState state);
 
   Device& device_;
   const mpi::Cluster& cluster_;

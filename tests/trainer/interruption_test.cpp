@@ -14,6 +14,13 @@ bool catches(pid_t pid, int signal) {
          (std::stoull(status.substr(mask + 7), nullptr, 16) >> (signal - 1) & 1) != 0;
 }
 
+// `field` is VmRSS, or VmHWM for the peak. 0 once the process has ended.
+Index resident_mib(pid_t pid, const std::string& field) {
+  const std::string status = read_text(fmt::format("/proc/{}/status", pid));
+  const std::size_t at = status.find(field + ":");
+  return at == std::string::npos ? 0 : std::stoll(status.substr(at + field.size() + 1)) / 1024;
+}
+
 class Interruption : public ::testing::Test {
  protected:
   ScratchFolder folder;
@@ -43,6 +50,52 @@ TEST_F(Interruption, ASignalToOneRankPausesAllAtOneStep) {
   }
   EXPECT_EQ(run.hash(),
             TrainingRun().finish(endless + "--steps " + run.summary().text("steps")).hash());
+}
+
+class CheckpointMemory : public Interruption {
+ protected:
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+  void SetUp() override { GTEST_SKIP() << "a sanitizer's allocator keeps what is freed"; }
+#endif
+
+  // The weights take 43 MiB, and so does each of the two slots.
+  static constexpr Index kSlackMib = 20;
+  std::string large = endless + "--device cpu --model resnet18-cifar --optimizer adam --batch 4 ";
+};
+
+TEST_F(CheckpointMemory, APauseNeedsNoCopy) {
+  Process job(run.command(large, 1));
+  ASSERT_TRUE(job.wait_until([&] { return has_stepped(); }));
+  const pid_t pid = job.find_rank(0);
+  ASSERT_GT(pid, 0);
+  const Index training = resident_mib(pid, "VmRSS");
+  kill(pid, SIGUSR1);
+  Index peak = 0;
+  job.wait_until([&] {
+    peak = std::max(peak, resident_mib(pid, "VmHWM"));
+    return false;
+  });
+  EXPECT_EQ(job.wait().code, 75);
+  EXPECT_THAT(peak, AllOf(::testing::Ge(training), ::testing::Lt(training + kSlackMib)));
+}
+
+TEST_F(CheckpointMemory, TheCopyForTheBackgroundIsGivenBack) {
+  Process job(run.command(large + "--checkpoint-every 8", 1));
+  ASSERT_TRUE(job.wait_until([&] { return has_stepped(); }));
+  const pid_t pid = job.find_rank(0);
+  ASSERT_GT(pid, 0);
+  const Index training = resident_mib(pid, "VmRSS");
+  const auto has_saved = [&](const char* file) {
+    return std::filesystem::exists(run.path() / "checkpoints" / file);
+  };
+  ASSERT_TRUE(job.wait_until([&] { return has_saved("step-00000008.h5"); }));
+  Index least = resident_mib(pid, "VmRSS");
+  ASSERT_TRUE(job.wait_until([&] {
+    least = std::min(least, resident_mib(pid, "VmRSS"));
+    return least < training + kSlackMib || has_saved("step-00000032.h5");
+  }));
+  EXPECT_LT(least, training + kSlackMib);
+  EXPECT_LT(resident_mib(pid, "VmHWM"), training + 3 * 43 + 2 * kSlackMib);
 }
 
 TEST_F(Interruption, ASignalDuringStartUpPausesBeforeTheFirstStep) {

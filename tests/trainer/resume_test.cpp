@@ -1,5 +1,6 @@
 #include <csignal>
 
+#include "io/formats/checkpoint_file.h"
 #include "tests/trainer/harness.h"
 #include "tests/trainer/shards.h"
 
@@ -41,6 +42,20 @@ TEST_F(Resume, OnOtherRanksInTheFastModeAgreesToRounding) {
   const std::string options = recipe + "--model mnist-cnn --optimizer adam --epsilon 1e-3";
   run.pause(options + " --stop-after-steps 5", 2).finish(options + " --micro-batch 5", 3);
   EXPECT_LT(relative_distance(run.weights(), TrainingRun().finish(options).weights()), 1e-4);
+}
+
+// One is copied and written in the background, and the other comes straight from the devices.
+TEST_F(Resume, CheckpointsInMidRunAndAtAPauseHoldTheSameTensors) {
+  for (const std::string sharing : {"", "--shard-optimizer --bucket-mb 0.05"}) {
+    const std::string options = recipe + "--optimizer adam --checkpoint-every 2 " + sharing;
+    const auto step_two = [&](const char* pause) {
+      const TrainingRun paused;
+      return io::read_checkpoint(paused.pause(options + pause, 3).checkpoints().front()).groups;
+    };
+    const auto at_pause = step_two(" --stop-after-steps 2");
+    EXPECT_EQ(at_pause.size(), 3U);
+    EXPECT_TRUE(at_pause == step_two(" --stop-after-steps 3")) << sharing;
+  }
 }
 
 TEST_F(Resume, RefusesAnyChangeByName) {

@@ -3,7 +3,10 @@
 #include <utility>
 
 #include "src/runtime/agreement.h"
+#include "src/runtime/heap.h"
+#include "src/train/arena_values.h"
 #include "src/train/hooks/hooks.h"
+#include "src/train/replicas.h"
 
 namespace lockstep::hooks {
 namespace {
@@ -62,56 +65,32 @@ class Checkpoints : public Hook {
   void save(const Loop& loop, bool as_step, bool as_best) {
     const Trainer& trainer = loop.trainer();
     on_root(cluster_.world(), [&] { finish_writing(); });
-    Trainer::Snapshot snapshot = trainer.snapshot();
-    check_replicas(snapshot.state);
-    trainer.add_optimizer(snapshot);
-    const Graph& graph = *trainer.plan().model.graph;
-    if (!cluster_.is_root() && !graph.split_classifier) return;
+    check_replicas(cluster_, trainer);
 
     const Index step = loop.step();
     if (as_step && cluster_.is_root()) unproven_step_ = step;
     log_.debug("saving step {}", step);
-    const auto start = std::chrono::steady_clock::now();
-    auto make_file = [this, &trainer, &graph, validations = loop.validations(),
-                      snapshot = std::move(snapshot)]() mutable {
-      return encode({identity_, trainer.finish_snapshot(std::move(snapshot)), validations}, graph);
-    };
-    const auto write = [=, this](const io::CheckpointFile& file, const io::OtherRows& other_rows) {
+    const Graph& graph = *trainer.plan().model.graph;
+    const auto write = [=, this, start = std::chrono::steady_clock::now(),
+                        outline = encode({identity_, trainer.outline(), loop.validations()},
+                                         graph)](const io::OtherRows& values) {
       // The best first: the other one claims that it exists.
-      if (as_best) io::write_checkpoint(folder_.best_checkpoint(), file, other_rows);
-      if (as_step) io::write_checkpoint(folder_.checkpoint(step), file, other_rows);
+      if (as_best) io::write_checkpoint(folder_.best_checkpoint(), outline, values);
+      if (as_step) io::write_checkpoint(folder_.checkpoint(step), outline, values);
       return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
     };
-    if (!graph.split_classifier) {
-      writing_ = std::async(
-          std::launch::async,
-          [write, make_file = std::move(make_file)]() mutable { return write(make_file(), {}); });
+    // A copy gains nothing if no step follows, and a split classifier may not fit on one rank.
+    if (loop.is_ending() || graph.split_classifier) {
+      with_arena_values(cluster_.world(), trainer,
+                        [&](const io::OtherRows& values) { vote_.note_save(write(values)); });
       return;
     }
-    // The other ranks' rows pass through rank 0 on their way to the file, so training waits.
-    const io::CheckpointFile file = make_file();
-    with_other_rows(cluster_.world(), file, [&](const io::OtherRows& other_rows) {
-      vote_.note_save(write(file, other_rows));
-    });
-  }
-
-  void check_replicas(const TrainingState& state) const {
-    const std::string own = hash_of(state.weights);
-    const std::string first = cluster_.world().broadcast(own);
-    on_every_rank(cluster_.world(), [&] {
-      const int rank = cluster_.topology().rank;
-      if (own != first) {
-        fail(
-            "at step {} the weights of rank {} on {} differ from rank 0's, so no checkpoint was "
-            "written. Suspect faulty memory, or nodes with different processors or libraries",
-            state.step, rank, cluster_.host_of(rank));
-      }
-      if (!is_finite(state.weights)) {
-        fail(
-            "training has diverged: at step {} the weights are NaN or infinite. The last good "
-            "checkpoint is kept. Try a smaller --lr, --warmup-epochs or --clip-norm",
-            state.step);
-      }
+    io::OtherRows copy = copy_arena_values(cluster_.world(), trainer);
+    if (!cluster_.is_root()) return;
+    writing_ = std::async(std::launch::async, [write, copy = std::move(copy)]() mutable {
+      const double seconds = write(std::exchange(copy, nullptr));
+      trim_heap();
+      return seconds;
     });
   }
 

@@ -30,7 +30,7 @@ struct CheckpointPolicy {
   Index keep = 0;
   bool holds_first_state = false;  // the folder has the state that the loop starts from
 };
-// Compares the replicas, and has rank 0 write in the background.
+// Compares the replicas, and has rank 0 write: in the background, if steps follow.
 HookPtr checkpoints(const mpi::Cluster& cluster, RunFolder folder, RunIdentity identity,
                     const CheckpointPolicy& policy, StopVote& vote, Log& log);
 HookPtr summary(const RunFolder& folder, const mpi::Cluster& cluster, DeviceFacts device,

@@ -1,6 +1,7 @@
 #include <utility>
 
 #include "io/files/atomic_write.h"
+#include "src/train/arena_values.h"
 #include "src/train/hooks/hooks.h"
 
 namespace lockstep::hooks {
@@ -21,12 +22,9 @@ class Summary : public Hook {
 
   void on_end(Loop& loop) override {
     const Trainer& trainer = loop.trainer();
-    io::CheckpointFile own;
-    if (cluster_.is_root() || trainer.plan().model.graph->split_classifier)
-      own.groups["weights"] = trainer.finish_snapshot(trainer.snapshot()).weights;
-    with_other_rows(cluster_.world(), own, [&](const io::OtherRows& other_rows) {
-      write(loop, hash_of(own.groups["weights"], other_rows));
-    });
+    const Weights weights = trainer.outline().weights;
+    with_arena_values(cluster_.world(), trainer,
+                      [&](const io::OtherRows& values) { write(loop, hash_of(weights, values)); });
   }
 
  private:
