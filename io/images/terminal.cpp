@@ -1,9 +1,10 @@
 #include "io/images/terminal.h"
 
-#include <fmt/core.h>
 #include <sys/ioctl.h>
 
 #include <algorithm>
+
+#include "kernels/base/format.h"
 
 namespace lockstep::io {
 

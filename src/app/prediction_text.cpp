@@ -1,10 +1,9 @@
 #include "src/app/prediction_text.h"
 
-#include <fmt/core.h>
-
 #include <cmath>
 
 #include "io/images/terminal.h"
+#include "kernels/base/format.h"
 #include "src/app/pictures.h"
 
 namespace lockstep {

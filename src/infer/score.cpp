@@ -1,8 +1,8 @@
 #include "src/infer/score.h"
 
-#include <fmt/core.h>
-
 #include <cmath>
+
+#include "kernels/base/format.h"
 
 namespace lockstep {
 namespace {

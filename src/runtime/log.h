@@ -1,11 +1,10 @@
 #pragma once
 
-#include <fmt/core.h>
-
 #include <chrono>
 #include <cstdio>
 #include <string>
 
+#include "kernels/base/format.h"
 #include "kernels/base/portable.h"
 
 namespace lockstep {

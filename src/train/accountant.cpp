@@ -1,9 +1,8 @@
 #include "src/train/accountant.h"
 
-#include <fmt/core.h>
-
 #include <array>
 
+#include "kernels/base/format.h"
 #include "src/plan/nanoseconds.h"
 
 namespace lockstep {

@@ -1,8 +1,8 @@
 // Runs a GoogleTest program on every rank of a job. It fails if a test fails on any rank.
 
-#include <fmt/core.h>
 #include <gmock/gmock.h>
 
+#include "kernels/base/format.h"
 #include "kernels/mpi/cluster.h"
 #include "kernels/mpi/runtime.h"
 

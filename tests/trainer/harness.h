@@ -1,8 +1,8 @@
 #pragma once
 
-#include <fmt/core.h>
 #include <gmock/gmock.h>
 
+#include "kernels/base/format.h"
 #include "kernels/base/named_tensor.h"
 #include "tests/trainer/json.h"
 #include "tests/trainer/process.h"

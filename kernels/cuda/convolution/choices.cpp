@@ -1,12 +1,12 @@
 #include "kernels/cuda/convolution/choices.h"
 
-#include <fmt/core.h>
-
 #include <cstdlib>
 #include <filesystem>
 #include <fstream>
 #include <random>
 #include <sstream>
+
+#include "kernels/base/format.h"
 
 namespace lockstep::cuda {
 namespace {

@@ -1,8 +1,8 @@
 #include "kernels/cuda/convolution/problem.h"
 
-#include <fmt/core.h>
-
 #include <array>
+
+#include "kernels/base/format.h"
 
 namespace lockstep::cuda {
 

@@ -1,9 +1,9 @@
 #pragma once
 
-#include <fmt/core.h>
-
 #include <string>
 #include <utility>
+
+#include "kernels/base/format.h"
 
 // What the emulator tells the tests.
 namespace lockstep::emulator {
