@@ -15,7 +15,7 @@ namespace lockstep::io {
 
 struct CheckpointFile {
   std::map<std::string, std::string> metadata;
-  // Such as "weights" and "momentum". Tensors keep their order. No name may hold a '/'.
+  // Such as "weights" and "first_slot"; a group's name has no '/'. Tensors keep their order.
   std::map<std::string, std::vector<NamedTensor>> groups;
   // Names of tensors with a row for each class, which can be written and read in parts.
   std::set<std::string> by_class;

@@ -36,7 +36,8 @@ void collect_numbers(const Json& value, std::vector<double>& numbers) {
   if (value.is_array()) {
     for (const Json& item : value) collect_numbers(item, numbers);
   } else if (value.is_object()) {  // a wrapped tuple or array
-    for (const Json* inner : {&member(value, "items"), &member(member(value, "config"), "value")}) {
+    for (const Json* inner : {&member(value, "items"), &member(value, "value"),
+                              &member(member(value, "config"), "value")}) {
       if (!inner->is_null()) collect_numbers(*inner, numbers);
     }
   } else if (value.is_boolean()) {
@@ -70,8 +71,16 @@ bool is_source(const Json& value) {
          value[1].is_number_integer() && value[2].is_number_integer();
 }
 
+// Keras 2 has a number in a source's place, where an operator begins with one.
+bool is_constant(const Json& value) {
+  return value.is_array() && value.size() == 4 && value[0] == "_CONSTANT_VALUE";
+}
+
 void collect_sources(const Json& value, KerasCall& call) {
-  if (is_source(value)) {
+  if (is_constant(value)) {
+    collect_numbers(value[2], call.arguments["x"].numbers);
+    collect_sources(value[3], call);
+  } else if (is_source(value)) {
     if (value[2] != 0) reject("layer '{}' has several outputs", value[0].get<std::string>());
     call.inputs.push_back({value[0], value[1]});
     if (value.size() < 4) return;
@@ -89,8 +98,9 @@ KerasCall call_in(const Json& node) {
   collect_sources(node, call);
   collect_settings(member(node, "kwargs"), "", call.arguments);
   const Json& arguments = member(node, "args");
-  if (arguments.is_array() && arguments.size() == 2 && arguments[1].is_number())
-    call.arguments["y"].numbers = {arguments[1].get<double>()};
+  if (!arguments.is_array() || arguments.size() != 2) return call;
+  if (arguments[0].is_number()) call.arguments["x"].numbers = {arguments[0].get<double>()};
+  if (arguments[1].is_number()) call.arguments["y"].numbers = {arguments[1].get<double>()};
   return call;
 }
 

@@ -36,7 +36,7 @@ struct KerasSource {
 
 struct KerasCall {
   std::vector<KerasSource> inputs;
-  KerasSettings arguments;  // a number after the first tensor is "y"
+  KerasSettings arguments;  // a number before the tensor is "x", and one after it "y"
 };
 
 // A layer, or a model, which is a layer that has layers.

@@ -106,12 +106,18 @@ Shape image_for(std::vector<Index> extents, bool channels_first) {
   return {extents[0], extents[1], extents.size() == 3 ? extents[2] : 1};
 }
 
+// What a nested model's layers take from its call.
+struct Scope {
+  std::string prefix;
+  bool is_training = false;  // it, or a model around it, is called with training=True
+};
+
 // Follows a model's calls, and those of the models within it.
 class Walk {
  public:
   explicit Walk(Translation& out) : out_(out) {}
 
-  Flow through(const KerasLayer& model, const std::string& scope, const std::vector<Flow>& inputs) {
+  Flow through(const KerasLayer& model, const Scope& scope, const std::vector<Flow>& inputs) {
     if (model.inputs.size() != inputs.size() || model.outputs.size() != 1) {
       reject("{} has {} and {}; a classifier has one of each", label_of(model),
              counted(std::ssize(model.inputs), "input"),
@@ -132,7 +138,7 @@ class Walk {
   }
 
  private:
-  void make_ready_calls(const KerasLayer& layer, const std::string& scope,
+  void make_ready_calls(const KerasLayer& layer, const Scope& scope,
                         std::map<io::KerasSource, Flow>& flows) {
     spend(1);
     for (Index number = 0; number < std::ssize(layer.calls); ++number) {
@@ -145,20 +151,24 @@ class Walk {
       if (flows.contains({layer.name, number}) || inputs.empty() ||
           inputs.size() < call.inputs.size())
         continue;
-      if (!layer.settings.is_on("trainable", true) && has_weights(layer))
-        out_.note_for_training("layers that were frozen in Keras learn here");
-      const std::string name = out_.unique_name(scope + layer.name);
-      flows[{layer.name, number}] = layer.is_model ? through(layer, name + ".", inputs)
-                                                   : translate(layer, call, name, inputs);
+      const bool is_frozen = !layer.settings.is_on("trainable", true) && has_weights(layer);
+      if (is_frozen) out_.note_for_training("layers that were frozen in Keras learn here");
+      // A frozen batch norm keeps to its running statistics.
+      io::KerasSettings arguments = call.arguments;
+      if (scope.is_training && !is_frozen) arguments["training"].numbers = {1};
+      const std::string name = out_.unique_name(scope.prefix + layer.name);
+      flows[{layer.name, number}] =
+          layer.is_model ? through(layer, {name + ".", arguments.is_on("training", false)}, inputs)
+                         : translate(layer, arguments, name, inputs);
     }
   }
 
-  Flow translate(const KerasLayer& layer, const io::KerasCall& call, const std::string& name,
-                 const std::vector<Flow>& inputs) {
+  Flow translate(const KerasLayer& layer, const io::KerasSettings& arguments,
+                 const std::string& name, const std::vector<Flow>& inputs) {
     if (has_weights(layer) && !called_.insert(&layer).second)
       out_.note_for_training("each call of a shared layer has its own copy of the weights");
     try {
-      Flow y = handler_for(layer.kind)({out_, layer, layer.settings, call.arguments, name, inputs});
+      Flow y = handler_for(layer.kind)({out_, layer, layer.settings, arguments, name, inputs});
       if (!inputs[0].after_softmax) y.origin = label_of(layer);
       return y;
     } catch (const Error& error) {
@@ -196,7 +206,7 @@ Imported import_model(const io::KerasModel& model, const WeightSource& weights) 
   Flow input = out.image();
   input.channels_first = channels_first;
   if (extents.size() < 3) input = out.reshaped(input, extents, "input");
-  finish(out, Walk(out).through(model.root, "", {input}));
+  finish(out, Walk(out).through(model.root, {}, {input}));
   return std::move(out.result);
 }
 

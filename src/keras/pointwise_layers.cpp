@@ -74,17 +74,24 @@ Flow rescaling(const Call& call) {
   return call.add("rescale", {x}, {{"scale", scales}, {"shift", shifts}});
 }
 
-// A layer that joins tensors, or an operator with a number, as in `x / 127.5 - 1`.
+// As in `x / 127.5 - 1`, or `1 - x`.
+Flow with_number(const Call& call, char sign) {
+  const bool is_first = call.arguments.contains("x");
+  if (!is_first && !call.arguments.contains("y"))
+    reject("one of its operands is neither a tensor nor a number");
+  const double number = call.arguments.number(is_first ? "x" : "y");
+  if (sign == '+') return scaled(call, call.x(), 1, number);
+  if (sign == '*') return scaled(call, call.x(), number);
+  if (sign == '-') return scaled(call, call.x(), is_first ? -1 : 1, is_first ? number : -number);
+  if (number == 0) reject("it divides by zero");
+  return scaled(call, call.x(), 1 / number);
+}
+
+// A layer that joins tensors, or an operator.
 Flow arithmetic(const Call& call, char sign) {
-  if (call.inputs.size() == 1) {
-    if (!call.arguments.contains("y"))
-      reject("its second operand is neither a tensor nor a number");
-    const double y = call.arguments.number("y");
-    if (sign == '+' || sign == '-') return scaled(call, call.x(), 1, sign == '+' ? y : -y);
-    if (sign == '/' && y == 0) reject("it divides by zero");
-    return scaled(call, call.x(), sign == '*' ? y : 1 / y);
-  }
-  if (sign == '/') reject("it divides by a tensor, which is not supported");
+  if (sign == '/' && (call.inputs.size() > 1 || call.arguments.contains("x")))
+    reject("it divides by a tensor, which is not supported");
+  if (call.inputs.size() == 1) return with_number(call, sign);
   Flow result = call.inputs[0];
   for (std::size_t i = 1; i < call.inputs.size(); ++i) {
     Flow next = call.inputs[i];

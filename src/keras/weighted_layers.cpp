@@ -97,7 +97,9 @@ Flow along_axis(const Call& call) {
 Flow batch_norm(const Call& call) {
   if (call.settings.is_on("renorm", false)) reject("renorm is not supported");
   if (call.arguments.is_on("training", false))
-    reject("it is called with training=True, so its results depend on the batch");
+    reject(
+        "it, or its model, is called with training=True, so its results depend on the batch. Save "
+        "the model without that argument");
   Flow y = call.add("batch-norm", {along_axis(call)},
                     {{"epsilon", {call.settings.number("epsilon", 1e-3)}}});
   const Index channels = y.shape.channels();

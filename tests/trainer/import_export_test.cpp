@@ -85,7 +85,7 @@ TEST(Keras, EveryFixtureGivesKerassAnswers) {
         << name;
     ++count;
   }
-  EXPECT_EQ(count, 15);
+  EXPECT_EQ(count, 17);
 }
 
 TEST(Keras, WhatIsNotSupportedIsRefusedByName) {
@@ -97,6 +97,8 @@ TEST(Keras, WhatIsNotSupportedIsRefusedByName) {
       {"regression", {"not a classifier", "regression"}},
       {"features", {"not a classifier", "'pooled'"}},
       {"inner_softmax", {"Dense 'late'", "final softmax"}},
+      {"inner_training", {"BatchNormalization 'live'", "training=True"}},
+      {"reciprocal", {"divides by a tensor"}},
       {"two_inputs", {"2 inputs"}},
       {"two_outputs", {"2 outputs"}},
       {"only.weights", {"only weights", "model.save"}}};
@@ -156,6 +158,8 @@ void check_training(const std::string& name) {
 TEST(Keras, TrainsBranches) { check_training("k3_branches"); }
 TEST(Keras, TrainsChannelsFirst) { check_training("k3_channels_first"); }
 TEST(Keras, TrainsUnusualWindows) { check_training("k2_windows"); }
+
+TEST(Keras, TrainsLayersWithSlashesInTheirNames) { check_training("k2_operators"); }
 
 TEST(Keras, OtherClassesGetANewHead) {
   const TrainingRun run;
