@@ -1,6 +1,7 @@
 #include "io/text.h"
 
 #include <algorithm>
+#include <boost/locale/encoding_utf.hpp>
 #include <cstring>
 
 namespace lockstep::io {
@@ -34,6 +35,14 @@ std::vector<std::string> pieces_of(std::string_view text, std::string_view separ
     start = end + 1;
   }
   return pieces;
+}
+
+std::string as_utf8(const std::string& text) {
+  using boost::locale::conv::utf_to_utf;
+  if (utf_to_utf<char>(text) == text) return text;  // it skips what is not valid
+  std::u32string letters;
+  for (const char byte : text) letters += static_cast<unsigned char>(byte);
+  return utf_to_utf<char>(letters);
 }
 
 std::string listed(const std::vector<std::string>& items, std::size_t most) {

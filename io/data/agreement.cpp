@@ -183,4 +183,11 @@ SplitPtr renamed(const SplitPtr& split, const std::string& name) {
   return std::make_shared<AdaptedSplit>(split, std::move(info), std::vector<std::int32_t>());
 }
 
+SplitPtr with_utf8_class_names(const SplitPtr& split) {
+  SplitInfo info = split->info();
+  for (std::string& name : info.class_names) name = as_utf8(name);
+  if (info.class_names == split->info().class_names) return split;
+  return std::make_shared<AdaptedSplit>(split, std::move(info), std::vector<std::int32_t>());
+}
+
 }  // namespace lockstep::io

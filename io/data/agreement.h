@@ -9,6 +9,8 @@ namespace lockstep::io {
 void make_splits_agree(DataSet& data, const DataOptions& options);
 
 SplitPtr renamed(const SplitPtr& split, const std::string& name);
+// Files keep class names as JSON, which holds only UTF-8. Any other name would not match itself.
+SplitPtr with_utf8_class_names(const SplitPtr& split);
 
 // The number that each of `names` has among `known`, or -1.
 std::vector<std::int32_t> numbers_among(const std::vector<std::string>& known,

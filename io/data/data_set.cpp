@@ -96,6 +96,7 @@ DataSet open_source(const fs::path& path, const DataOptions& options) try {
   if (data.splits.empty()) reject("{} holds no samples", path.string());
   const bool has_val = data.find("val") != nullptr;
   for (SplitPtr& split : data.splits) {
+    split = with_utf8_class_names(split);
     if (has_val || split->info().name != "test") continue;
     split = renamed(split, "val");
     data.notes.emplace_back("the test set serves as the split 'val'");

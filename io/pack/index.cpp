@@ -84,10 +84,10 @@ PackIndex index_from_json(const std::string& text, const std::string& file_name)
     ShardEntry& entry = index.shards.emplace_back();
     for_each_field(
         entry, [&](const char* name, auto& value) { read_field(fields, name, value, file_name); });
-    const bool is_float = fields.at("pixel_type").get<std::string>() == name_of(DType::f32);
-    entry.info.pixel_type = is_float ? DType::f32 : DType::u8;
+    const std::string type = fields.at("pixel_type");
+    entry.info.pixel_type = type == name_of(DType::f32) ? DType::f32 : DType::u8;
     entry.moments.images = entry.info.size;
-    if (!is_sound(entry, index)) {
+    if (type != name_of(entry.info.pixel_type) || !is_sound(entry, index)) {
       reject("{} is damaged (the entry of {}); pack the data again", file_name, entry.file);
     }
   }

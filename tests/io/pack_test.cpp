@@ -92,6 +92,23 @@ TEST_F(Pack, AnIndexWithoutWholeNumbersIsRefused) {
   }
 }
 
+TEST_F(Pack, AnIndexWithAnUnknownPixelTypeIsRefused) {
+  write_idx();
+  pack();
+  std::string index = read_file(out / "index.json");
+  write_file(out / "index.json", index.replace(index.find("u8"), 2, "f16"));
+  EXPECT_TRUE(says(refusal_of(out), {"index.json", "the entry of train-00000.h5"}));
+}
+
+TEST_F(Pack, ClassNamesInLatin1StayApartAndMatchThemselves) {
+  for (const char* name : {"caf\xe8", "caf\xe9", "th\u00e9"})
+    write_file(from / name / "0.png", io::encode_png(smooth_image(4, 4)));
+  pack();
+  const Names names{"caf\u00e8", "caf\u00e9", "th\u00e9"};
+  EXPECT_EQ(open_data_set(out).splits[0]->info().class_names, names);
+  EXPECT_EQ(labels_of(*open_data_set(from, {.class_names = names}).splits[0]), counting(3));
+}
+
 TEST_F(Pack, ALoneTestSetBecomesVal) {
   write_idx();
   from /= "t10k-images.idx3-ubyte";
