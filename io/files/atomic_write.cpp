@@ -43,6 +43,9 @@ void write_atomically(const fs::path& path, const std::function<void(const fs::p
       message.replace(at, unfinished.string().size(), path.string());
     }
     throw Error(error.code(), message);
+  } catch (...) {
+    fs::remove(unfinished, ignored);
+    throw;
   }
   sync_folder(path.parent_path());
 }

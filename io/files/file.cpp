@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <cerrno>
 #include <cstring>
+#include <vector>
 
 #include "io/files/recently_used.h"
 #include "kernels/base/error.h"
@@ -94,6 +95,17 @@ void File::write_at(Index offset, std::span<const std::byte> bytes) const {
     if (count < 0) fail("cannot write {}: {}", name_, std::strerror(errno));
     offset += count;
     bytes = bytes.subspan(count);
+  }
+}
+
+void File::write_at(Index offset, const File& source) const {
+  constexpr Index kPieceBytes = Index{1} << 20;
+  const Index total = source.size();
+  std::vector<std::byte> piece;
+  for (Index done = 0; done < total; done += kPieceBytes) {
+    piece.resize(std::min(kPieceBytes, total - done));
+    source.read_at(done, piece);
+    write_at(offset + done, piece);
   }
 }
 

@@ -28,6 +28,7 @@ class File {
   void read_at(Index offset, std::span<std::byte> bytes) const;  // all of them
   std::string head(Index most) const;
   void write_at(Index offset, std::span<const std::byte> bytes) const;
+  void write_at(Index offset, const File& source) const;  // all that it holds
   void sync() const;
 
  private:

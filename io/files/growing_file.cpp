@@ -2,10 +2,8 @@
 
 #include <unistd.h>
 
-#include <algorithm>
 #include <cerrno>
 #include <cstring>
-#include <vector>
 
 #include "io/files/atomic_write.h"
 #include "kernels/base/error.h"
@@ -32,15 +30,9 @@ void GrowingFile::append(std::string_view bytes) {
 }
 
 void GrowingFile::finish() const {
-  constexpr Index kPieceBytes = Index{1} << 20;
   write_atomically(path_, [&](const fs::path& unfinished) {
     const File file = File::for_writing(unfinished);
-    std::vector<std::byte> piece;
-    for (Index done = 0; done < size_; done += kPieceBytes) {
-      piece.resize(std::min(kPieceBytes, size_ - done));
-      scratch_.read_at(done, piece);
-      file.write_at(done, piece);
-    }
+    file.write_at(0, scratch_);
     file.sync();
   });
 }

@@ -63,11 +63,7 @@ ShardEntry ShardWriter::finish() {
   entry_.info.size = std::ssize(labels_);
   const Index offset = write_tables();
   const File file = File::for_writing(path_);
-  for (Index done = 0; done < spooled_bytes_; done += kPieceBytes) {
-    pending_.resize(std::min(kPieceBytes, spooled_bytes_ - done));
-    spool_.read_at(done, pending_);
-    file.write_at(offset + done, pending_);
-  }
+  file.write_at(offset, spool_);
   file.sync();
   entry_.info.class_names = {};
   return entry_;

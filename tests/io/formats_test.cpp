@@ -187,6 +187,11 @@ TEST_F(Files, AtomicWritesReplaceFilesButNothingElse) {
   EXPECT_EQ(read_file(path), "short");
   write_file(folder / ".file.12.unfinished", "of a killed job");
   io::remove_unfinished_writes(folder.path());
+  const auto run_out_of_memory = [](const fs::path& unfinished) {
+    write_file(unfinished, "half");
+    throw std::bad_alloc();
+  };
+  EXPECT_THROW(io::write_atomically(path, run_out_of_memory), std::bad_alloc);
   EXPECT_EQ(names_in(folder.path()), Names{"file"});
   EXPECT_TRUE(says(rejection([&] { io::write_atomically(folder.path(), ""); }), {"a folder"}));
   EXPECT_TRUE(says(rejection([&] { io::write_atomically(folder / "no/file", ""); }), {"no/file"}));
