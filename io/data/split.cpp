@@ -13,6 +13,7 @@ std::string SplitInfo::class_name(Index label) const {
   return label < std::ssize(class_names) ? class_names[label] : std::to_string(label);
 }
 
+// The fingerprints of packed shards cover this text, so its wording is part of the formats.
 std::string SplitInfo::shape_text() const {
   const auto* stored = encoded ? "JPEG or PNG" : pixel_type == DType::u8 ? "bytes" : "floats";
   if (!varying()) return fmt::format("{}x{}x{} {}", height, width, channels, stored);

@@ -17,7 +17,7 @@ namespace lockstep::io {
 namespace fs = std::filesystem;
 namespace {
 
-constexpr std::uint64_t kFormatVersion = 1;
+constexpr std::uint64_t kEngineVersion = 1;
 constexpr std::string_view kMagic = "Lockstep engine\n";
 
 // A .safetensors file follows it. Every format version keeps this layout.
@@ -58,9 +58,9 @@ void check_header(const fs::path& path) {
   if (header.body_bytes != static_cast<std::uint64_t>(body_bytes))
     damaged(fmt::format("it has {} bytes of {}", file.size(), header.body_bytes + sizeof header));
   if (header.checksum_of(file) != header.checksum) damaged("its checksum is wrong");
-  if (header.version > kFormatVersion) {
+  if (header.version > kEngineVersion) {
     reject("the engine {} has format {}, and this program reads up to {}; use a newer Lockstep",
-           path.string(), header.version, kFormatVersion);
+           path.string(), header.version, kEngineVersion);
   }
 }
 
@@ -93,7 +93,7 @@ void write_engine(const fs::path& path, EngineFile engine, const std::set<std::s
   write_atomically(path, [&](const fs::path& unfinished) {
     const File file = File::for_writing(unfinished);
     write_safetensors(file, sizeof(Header), body, types);
-    Header header{.version = kFormatVersion, .body_bytes = file.size() - sizeof(Header)};
+    Header header{.version = kEngineVersion, .body_bytes = file.size() - sizeof(Header)};
     kMagic.copy(header.magic.data(), kMagic.size());
     header.checksum = header.checksum_of(file);
     file.write_at(0, std::as_bytes(std::span(&header, 1)));
