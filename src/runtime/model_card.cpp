@@ -21,15 +21,16 @@ Index whole_number(const nlohmann::json& value, const std::string& file) {
   return value.get<Index>();
 }
 
+void refuse_if_newer(const nlohmann::json& version, Index newest, const std::string& file) {
+  if (whole_number(version, file) <= newest) return;
+  reject("{} describes its network in version {}, and this release reads up to {}; use a newer one",
+         file, version.dump(), newest);
+}
+
 Description description_in(const nlohmann::json& card, const std::string& file) {
   if (!card.contains("description")) return {};
   const nlohmann::json& stored = card.at("description");
-  if (const auto version = whole_number(stored.at("version"), file);
-      version > kDescriptionVersion) {
-    reject(
-        "{} describes its network in version {}, and this release reads up to {}; use a newer one",
-        file, version, kDescriptionVersion);
-  }
+  refuse_if_newer(stored.at("version"), kDescriptionVersion, file);
   Description description;
   for (const nlohmann::json& layer : stored.at("layers")) {
     for (const nlohmann::json& input : layer.at("inputs")) whole_number(input, file);
@@ -56,6 +57,8 @@ std::string ModelCard::to_json() const {
 ModelCard ModelCard::from_json(const std::string& text, const std::string& file) {
   try {
     const auto card = nlohmann::json::parse(text);
+    // For a later release whose .safetensors exports have a key that must not be ignored.
+    if (card.contains("version")) refuse_if_newer(card.at("version"), 1, file);
     const auto extent = [&](const char* key) {
       const auto value = whole_number(card.at(key), file);
       if (value < 1 || value > 1 << 24)

@@ -69,6 +69,12 @@ TEST(Weights, LoadUnderWrappersNamesAndInAnyOrder) {
               HasSubstr("conv9.weight (only in the file)"));
 }
 
+TEST(ModelCard, OfALaterVersionIsRefused) {
+  const std::string text = ModelCard{usual_spec("convnet")}.to_json().insert(1, R"("version":2,)");
+  EXPECT_THAT(rejection([&] { ModelCard::from_json(text, "file"); }),
+              HasSubstr("in version 2, and this release reads up to 1"));
+}
+
 TEST(ModelCard, WithAFractionForACountIsRefused) {
   std::string text = ModelCard{usual_spec("convnet")}.to_json();
   text.insert(text.find(',', text.find("\"classes\"")), ".5");
