@@ -17,8 +17,13 @@ count_gpus() {
 
 jobs/setup.sh --trainer-only
 
-# Only a finished pack gets the folder's name, so an interrupted one is made again.
-if [[ ! -d $shards ]]; then
+data=(--data "$shards" --out runs/quickstart)
+if [[ ! -d $shards && ! -d $source && ! -v FASHION_MNIST ]]; then
+  echo "Fashion-MNIST is not installed, so this trains on generated data. If you have its four IDX" \
+    "files, set FASHION_MNIST to their folder."
+  data=(--out runs/quickstart-generated)
+elif [[ ! -d $shards ]]; then
+  # Only a finished pack gets the folder's name, so an interrupted one is made again.
   rm -rf "$shards.partial"
   build/trainer pack --from "$source" --out "$shards.partial"
   mv "$shards.partial" "$shards"
@@ -29,4 +34,4 @@ if ((ranks == 0)); then ranks=$(($(nproc) < 4 ? $(nproc) : 4)); fi
 
 # Unbound, the ranks share out all cores among their threads.
 exec mpirun --allow-run-as-root --oversubscribe --bind-to none -np "${RANKS:-$ranks}" \
-  build/trainer --config jobs/recipes/fashion-convnet.ini --data "$shards" --out runs/quickstart "$@"
+  build/trainer --config jobs/recipes/fashion-convnet.ini "${data[@]}" "$@"

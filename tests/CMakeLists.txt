@@ -19,6 +19,7 @@ add_subdirectory(src)
 add_subdirectory(trainer)
 if(LOCKSTEP_CPU)
   add_subdirectory(cluster)
+  add_subdirectory(install)
 endif()
 
 add_test(NAME includes COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/includes_test.sh)
