@@ -40,7 +40,8 @@ target_link_libraries(lockstep_options PUBLIC lockstep_train PRIVATE Boost::prog
 add_executable(trainer
   app/back_ends.cpp app/generated_run.cpp app/inference.cpp app/job.cpp app/main.cpp
   app/model_choice.cpp app/pictures.cpp app/resuming.cpp app/settings.cpp app/tuning.cpp
-  app/engines.cpp app/prediction_text.cpp
+  app/announcements.cpp app/engines.cpp app/loaded_model.cpp app/prediction_text.cpp
+  app/training_data.cpp app/verified_sums.cpp
   app/commands/bench.cpp app/commands/bench_allreduce.cpp app/commands/bench_loader.cpp
   app/commands/bench_projection.cpp app/commands/bench_step.cpp
   app/commands/eval.cpp app/commands/export.cpp

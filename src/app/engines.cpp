@@ -1,19 +1,12 @@
 #include "src/app/engines.h"
 
+#include <fmt/ranges.h>
+
 #include "io/formats/engine_file.h"
 #include "io/text.h"
 #include "kernels/base/error.h"
 
 namespace lockstep {
-namespace {
-
-std::string list_text(const std::vector<double>& values) {
-  std::string text;
-  for (const double value : values) text += fmt::format("{}{:g}", text.empty() ? "" : ",", value);
-  return text;
-}
-
-}  // namespace
 
 // Rounding just what the kernels would round keeps the results those of the source.
 void export_engine(const Job& job, const std::filesystem::path& path, const ModelCard& card,
@@ -43,10 +36,10 @@ void inspect_engine(const Job& job, const std::filesystem::path& path) {
   result.set("centre_crop", card.centre_crop);
   const std::string text = fmt::format(
       "{}: an engine, whole, in {}\n  network  {}: {} parameters, input {}, {} classes\n"
-      "  weights  {}\n  input    {}(pixel * {:g} - mean {}) / std {}\n  classes  {}\n",
+      "  weights  {}\n  input    {}(pixel * {:g} - mean {:g}) / std {:g}\n  classes  {}\n",
       path.string(), engine.precision, network.name, count_text(graph.parameter_count()),
       network.input.to_string(), network.classes, hash, card.centre_crop ? "a centre crop; " : "",
-      pixels.scale, list_text(pixels.mean), list_text(pixels.deviation),
+      pixels.scale, fmt::join(pixels.mean, ","), fmt::join(pixels.deviation, ","),
       card.class_names.empty() ? "unnamed" : io::listed(card.class_names));
   job.print(job.wants_json() ? result.line() : text);
 }

@@ -2,7 +2,7 @@
 
 #include <filesystem>
 
-#include "src/app/model_choice.h"
+#include "src/app/loaded_model.h"
 
 // Engine files, for the commands.
 namespace lockstep {

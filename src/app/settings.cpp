@@ -7,6 +7,7 @@
 
 #include "kernels/base/error.h"
 #include "layers/graph/classifier.h"
+#include "src/train/hooks/hooks.h"
 
 namespace lockstep {
 namespace {
@@ -158,6 +159,16 @@ TrainerOptions trainer_options(const Options& options, const io::SplitInfo& trai
           .seed = static_cast<std::uint64_t>(options.integer("seed")),
           .may_recompute = options.text("recompute") == "auto",
           .timing = options.has("timeline") ? Timing::layers : Timing::lanes};
+}
+
+void add_timeline(Loop& loop, Job& job) {
+  if (!job.options.has("timeline")) return;
+  loop.add(hooks::timeline(job.cluster, loop.trainer(), job.options.text("timeline"),
+                           job.options.integer("timeline-steps"), job.log));
+}
+
+Index most_checkpoint_bytes(const Graph& graph) {
+  return 3 * graph.parameter_count() * size_of(DType::f32);
 }
 
 }  // namespace lockstep

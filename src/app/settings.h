@@ -2,7 +2,7 @@
 
 #include "io/data/data_set.h"
 #include "src/app/job.h"
-#include "src/train/trainer.h"
+#include "src/train/loop.h"
 
 // From options to the settings of the trainer's parts.
 namespace lockstep {
@@ -25,5 +25,10 @@ io::LoaderOptions training_loader_options(const Options& options, const io::Spli
 // Rejects a batch that the split cannot fill.
 TrainerOptions trainer_options(const Options& options, const io::SplitInfo& train,
                                const Normalization& normalization);
+// If --timeline asks for one.
+void add_timeline(Loop& loop, Job& job);
+
+// Weights and the two slots of the largest optimizer.
+Index most_checkpoint_bytes(const Graph& graph);
 
 }  // namespace lockstep

@@ -1,10 +1,8 @@
 #include "src/app/tuning.h"
 
 #include <cmath>
-#include <map>
 
 #include "io/files/hash.h"
-#include "io/text.h"
 #include "src/tune/measure.h"
 
 namespace lockstep {
@@ -77,31 +75,6 @@ std::string as_options(const StepOptions& step, bool with_sizes) {
   return text;
 }
 
-// "node1: 0-2; node2: 3,5"
-std::string describe_nodes(const mpi::Cluster& cluster) {
-  constexpr int kMostNodes = 4;
-  const Topology& topology = cluster.topology();
-  std::map<int, std::vector<Range>> runs;
-  for (int rank = 0; rank < topology.ranks(); ++rank) {
-    if (topology.node_of_rank[rank] >= kMostNodes) continue;
-    std::vector<Range>& own = runs[topology.node_of_rank[rank]];
-    if (own.empty() || own.back().end() != rank) own.push_back({rank, 0});
-    ++own.back().count;
-  }
-  std::string text;
-  for (const auto& [node, own] : runs) {
-    text += fmt::format("{}{}: ", node == 0 ? "" : "; ",
-                        cluster.host_of(static_cast<int>(own[0].first)));
-    for (const Range& run : own) {
-      text += fmt::format("{}{}", run == own[0] ? "" : ",", run.first);
-      if (run.count > 1) text += fmt::format("-{}", run.end() - 1);
-    }
-  }
-  if (topology.nodes() > kMostNodes)
-    text += fmt::format("; {} more", topology.nodes() - kMostNodes);
-  return text;
-}
-
 }  // namespace
 
 SumChoice choose_sums(Job& job, Device& device, const Graph& graph, const io::SplitPtr& data,
@@ -121,37 +94,6 @@ SumChoice choose_sums(Job& job, Device& device, const Graph& graph, const io::Sp
   job.log.info("chosen  {}  ({})", as_options(step, autotune),
                is_known ? "as before the pause" : "give this to skip the measuring");
   return choice;
-}
-
-void announce_sums(Job& job, const Trainer& trainer) {
-  const TrainingStep& plan = trainer.plan();
-  if (plan.route == Route::none) return;
-  Log& log = job.log;
-  const StepOptions& options = trainer.options().step;
-  log.info("ranks    {}", describe_nodes(job.cluster));
-
-  const std::vector<Bucket>& buckets = plan.model.layout.buckets;
-  const auto size = [](const Bucket& bucket) {
-    return bytes_text(bucket.elements.count * size_of(DType::f32));
-  };
-  std::vector<std::string> sizes(buckets.size());
-  std::ranges::transform(buckets, sizes.begin(), size);
-  std::string more;
-  const Index crossings =
-      std::ranges::count_if(plan.program.instructions(), [](const Instruction& step) {
-        const auto* collective = std::get_if<Collective>(&step.op);
-        return collective != nullptr && collective->scope == Scope::cross;
-      });
-  if (crossings > 0) more += fmt::format("; {} across nodes", counted(crossings, "message"));
-  if (options.wire != DType::f32) more += "; sent as " + job.options.text("compress");
-  if (options.shard_optimizer)
-    more += fmt::format("; each rank updates 1/{}", plan.optimizer.shard.parts());
-  log.info("sums     {}, in {} ({}){}", name_of(plan.route), counted(std::ssize(buckets), "bucket"),
-           io::listed(sizes, 8), more);
-  for (const Bucket& bucket : buckets) {
-    log.debug("         {} in {}, ready after {}", size(bucket), counted(bucket.tensors, "tensor"),
-              plan.model.graph->nodes[bucket.last_node].name);
-  }
 }
 
 }  // namespace lockstep

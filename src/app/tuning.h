@@ -11,7 +11,4 @@ namespace lockstep {
 SumChoice choose_sums(Job& job, Device& device, const Graph& graph, const io::SplitPtr& data,
                       TrainerOptions& settings, const SumChoice& earlier = {});
 
-// The nodes, the route and the buckets.
-void announce_sums(Job& job, const Trainer& trainer);
-
 }  // namespace lockstep

@@ -1,65 +1,11 @@
-#include <chrono>
-
 #include "src/app/commands/commands.h"
 #include "src/app/settings.h"
-#include "src/runtime/agreement.h"
-#include "src/tune/sum_probe.h"
+#include "src/app/verified_sums.h"
 
 namespace lockstep::commands {
 namespace {
 
 constexpr Index kSmallestBytes = Index{1} << 10;
-constexpr double kSecondsPerCell = 0.5;
-
-// Each element has two terms, from ranks that change with its index. Their sum is a whole number
-// that bf16 holds, so it is exact in any order and type.
-std::vector<float> terms(Index count, int rank, int ranks) {
-  std::vector<float> values(count);
-  for (Index i = 0; i < count; ++i) {
-    values[i] = static_cast<float>((i % ranks == rank ? 1 + i % 101 : 0) +
-                                   (i / ranks % ranks == rank ? 128 : 0));
-  }
-  return values;
-}
-
-void verify(const mpi::Cluster& cluster, const std::string& contender,
-            const std::vector<float>& sums) {
-  on_every_rank(cluster.world(), [&] {
-    for (Index i = 0; i < std::ssize(sums); ++i) {
-      if (sums[i] == static_cast<float>(129 + i % 101)) continue;
-      const int rank = cluster.topology().rank;
-      fail("the {} sum of {} values is wrong on rank {} on {}: element {} is {}, not {}", contender,
-           sums.size(), rank, cluster.host_of(rank), i, sums[i], 129 + i % 101);
-    }
-  });
-}
-
-double time_route(Device& device, const mpi::Cluster& cluster, SumProbe::Setting setting) {
-  const Topology& topology = cluster.topology();
-  {
-    SumProbe once(device, cluster, setting);
-    const Index count = once.bytes() / size_of(DType::f32);
-    verify(cluster, name_of(setting.route),
-           once.sum(terms(count, topology.rank, topology.ranks())));
-  }
-  setting.repeats = repeats_for(setting.bytes);
-  return SumProbe(device, cluster, setting).time(kSecondsPerCell).total;
-}
-
-double time_mpi(const mpi::Cluster& cluster, Index bytes) {
-  const mpi::Group& world = cluster.world();
-  std::vector<float> values = terms(bytes / size_of(DType::f32), world.rank(), world.size());
-  world.sum_with_library(values);
-  verify(cluster, "MPI_Allreduce", values);
-  std::ranges::fill(values, 0);
-  const Index repeats = repeats_for(bytes);
-  return median_seconds(world, kSecondsPerCell, [&] {
-    const auto start = std::chrono::steady_clock::now();
-    for (Index i = 0; i < repeats; ++i) world.sum_with_library(values);
-    const std::chrono::duration<double> passed = std::chrono::steady_clock::now() - start;
-    return passed.count() / static_cast<double>(repeats);
-  });
-}
 
 }  // namespace
 
@@ -90,8 +36,7 @@ void bench_allreduce(Job& job) {
     row.set("bytes", bytes);
     std::string line = fmt::format("{:>10}", bytes_text(bytes));
     const auto report = [&](const char* key, double seconds) {
-      // As nccl-tests reckon it: what each rank of a ring would have sent.
-      const double bus = static_cast<double>(bytes) * (2 - 2.0 / topology.ranks()) / seconds / 1e9;
+      const double bus = bus_gigabytes_per_second(bytes, topology.ranks(), seconds);
       row.set(key, JsonObject().set("latency_us", 1e6 * seconds).set("bus_gb_per_s", bus));
       line += fmt::format("{:>14.1f}{:>10.3f}", 1e6 * seconds, bus);
     };

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "src/app/announcements.h"
 #include "src/app/commands/commands.h"
 #include "src/app/generated_run.h"
 #include "src/app/settings.h"
@@ -49,10 +50,7 @@ void bench_step(Job& job) {
   Loop loop(trainer);
   loop.add(std::make_unique<Stopwatch>(seconds));
   const Accountant& accountant = loop.emplace<Accountant>(job.cluster);
-  if (options.has("timeline")) {
-    loop.add(hooks::timeline(job.cluster, trainer, options.text("timeline"),
-                             options.integer("timeline-steps"), job.log));
-  }
+  add_timeline(loop, job);
   loop.run();
   const StepAccount account = accountant.account().value_or(StepAccount());
 

@@ -3,6 +3,7 @@
 #include "io/formats/safetensors.h"
 #include "src/app/commands/commands.h"
 #include "src/app/engines.h"
+#include "src/app/model_choice.h"
 #include "src/runtime/agreement.h"
 
 namespace lockstep::commands {

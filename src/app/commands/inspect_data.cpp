@@ -1,3 +1,5 @@
+#include <fmt/ranges.h>
+
 #include <algorithm>
 
 #include "io/data/survey.h"
@@ -48,12 +50,6 @@ std::vector<double> scaled(std::vector<double> values, const io::SplitInfo& info
   return values;
 }
 
-std::string values_text(const std::vector<double>& values) {
-  std::string text;
-  for (const double value : values) text += fmt::format(",{:.4g}", value);
-  return text.substr(1);
-}
-
 std::string split_text(const Findings& findings) {
   const io::SplitInfo& info = findings.split->info();
   const io::Survey& survey = findings.survey;
@@ -66,8 +62,9 @@ std::string split_text(const Findings& findings) {
     text += fmt::format("  height {} to {}, width {} to {}{}\n", survey.least_height,
                         survey.most_height, survey.least_width, survey.most_width, basis);
   }
-  text += fmt::format("  mean {}, std {}{}\n", values_text(scaled(survey.moments.mean(), info)),
-                      values_text(scaled(survey.moments.deviation(), info)), basis);
+  text += fmt::format("  mean {:.4g}, std {:.4g}{}\n",
+                      fmt::join(scaled(survey.moments.mean(), info), ","),
+                      fmt::join(scaled(survey.moments.deviation(), info), ","), basis);
   if (info.labelled) {
     const auto [fewest, most] = std::ranges::minmax(survey.class_counts);
     text += fewest == most ? fmt::format("  {} in each class\n", counted(most, "sample"))

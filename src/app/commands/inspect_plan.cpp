@@ -1,7 +1,6 @@
 #include <array>
 
 #include "src/app/commands/commands.h"
-#include "src/app/model_choice.h"
 #include "src/app/settings.h"
 #include "src/plan/costs.h"
 #include "src/plan/memory_plan.h"

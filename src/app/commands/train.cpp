@@ -1,10 +1,11 @@
 #include "io/files/folder_claim.h"
+#include "src/app/announcements.h"
 #include "src/app/commands/commands.h"
 #include "src/app/model_choice.h"
 #include "src/app/resuming.h"
 #include "src/app/settings.h"
+#include "src/app/training_data.h"
 #include "src/app/tuning.h"
-#include "src/plan/memory_plan.h"
 #include "src/runtime/agreement.h"
 #include "src/train/hooks/hooks.h"
 
@@ -13,36 +14,12 @@ namespace {
 
 // Until a save has been timed, the time limit reckons with a slow, shared file system.
 constexpr double kSlowDiskBytesPerSecond = 50e6;
-constexpr int kManyRanks = 32;
 
-struct Data {
-  io::ChosenData splits;
-  std::string train_fingerprint, val_fingerprint;
-};
-
-Data open_data(Job& job, const LoadedModel* loaded) {
-  Options& options = job.options;
-  Data data;
-  on_every_rank(job.world(), [&] {
-    if (options.has("data")) {
-      io::DataOptions wishes = data_options(options);
-      if (loaded != nullptr && loaded->card.network.is_imported())
-        wishes.channels = loaded->channels();
-      data.splits = io::open_for_training(options.text("data"), options.text("val"),
-                                          options.text("split"), wishes);
-    } else {
-      if (options.has("val"))
-        reject("--val needs --data: without that, the run trains on a generated set");
-      data.splits = generated_data_for(card_for_training(job, nullptr, loaded).network,
-                                       options.integer("batch"));
-    }
-    data.train_fingerprint = fmt::format("{:016x}", data.splits.train->fingerprint());
-    if (data.splits.val)
-      data.val_fingerprint = fmt::format("{:016x}", data.splits.val->fingerprint());
-  });
-  job.require_same("data", fmt::format("training set {}\nvalidation set {}", data.train_fingerprint,
-                                       data.val_fingerprint));
-  if (options.integer("eval-every") == 0) data.splits.val = nullptr;
+TrainingData open_data(Job& job, const LoadedModel* loaded) {
+  TrainingData data;
+  on_every_rank(job.world(), [&] { data = open_training_data(job, loaded); });
+  job.require_same("data", data.identity());
+  if (job.options.integer("eval-every") == 0) data.splits.val = nullptr;
   return data;
 }
 
@@ -60,33 +37,6 @@ TrainingState saved_state(const Graph& graph, Resumed& resumed) {
   TrainingState state = std::move(resumed.checkpoint.state);
   state.weights = exact_weights(graph, std::move(state.weights), resumed.file);
   return state;
-}
-
-void announce(Job& job, const io::ChosenData& data, const Graph& graph, const Trainer& trainer) {
-  Log& log = job.log;
-  const io::SplitInfo& train = data.train->info();
-  log.info("data     {}: {} to train on, {} to validate; {}", data.description,
-           count_text(train.size), data.val ? count_text(data.val->info().size) : "none",
-           train.shape_text());
-  for (const std::string& note : data.notes) log.warning("{}", note);
-  if (job.options.has("data") && !train.checksummed && job.world().size() >= kManyRanks) {
-    log.warning(
-        "this data has no index, so every rank has looked into every file. `trainer pack` spares "
-        "the file system that");
-  }
-  log.info("network  {}: {} parameters, input {}, {} classes", graph.name,
-           count_text(graph.parameter_count()), graph.input.shape.to_string(),
-           graph.logits().channels());
-  if (job.options.real("dropout") > 0 && !graph.has_dropout)
-    log.warning("--dropout has no effect: {} has no dropout", graph.name);
-
-  const TrainingStep& plan = trainer.plan();
-  const Schedule& schedule = trainer.options().schedule;
-  log.info(
-      "steps    {} ({} an epoch) of {} samples, in passes of at most {}; {} planned on each rank",
-      schedule.total_steps, schedule.steps_per_epoch, job.options.text("batch"),
-      plan.split.largest_micro_batch(), bytes_text(MemoryPlan(plan.program).total_bytes()));
-  announce_sums(job, trainer);
 }
 
 // The run's folder, and rank 0's claim on it.
@@ -131,10 +81,7 @@ void add_hooks(Loop& loop, Job& job, const RunFolder& folder, const RunIdentity&
     loop.add(hooks::metrics_log(folder, loop, options.integer("log-every")));
     loop.add(hooks::tensorboard(folder, loop.step(), options.integer("log-every")));
   });
-  if (options.has("timeline")) {
-    loop.add(hooks::timeline(job.cluster, loop.trainer(), options.text("timeline"),
-                             options.integer("timeline-steps"), job.log));
-  }
+  add_timeline(loop, job);
   loop.add(hooks::preemption(vote));
   loop.add(hooks::divergence(settings.step.update.dynamic_loss_scale, job.log));
   if (loop.trainer().can_validate())
@@ -164,7 +111,7 @@ ExitCode train(Job& job) {
   }
   assume_dependent_defaults(options);
 
-  const Data data = open_data(job, loaded ? &*loaded : nullptr);
+  const TrainingData data = open_data(job, loaded ? &*loaded : nullptr);
   const io::SplitInfo& train_set = data.splits.train->info();
   const ModelCard card = card_for_training(job, &train_set, loaded ? &*loaded : nullptr);
   if (card.network.classes == 1) {
@@ -194,7 +141,7 @@ ExitCode train(Job& job) {
       *back_end.device, job.cluster, graph, data.splits.train, data.splits.val, settings,
       [&] { return resumed ? saved_state(graph, *resumed) : fresh_state(job, graph, loaded); });
   const RunFolder& folder = output.open(resumed);
-  announce(job, data.splits, graph, trainer);
+  announce_run(job, data.splits, graph, trainer);
   job.log.info(
       "out      {}{}", folder.path().string(),
       resumed ? fmt::format("; resuming at step {} from {}", trainer.step(), resumed->file) : "");
@@ -202,10 +149,8 @@ ExitCode train(Job& job) {
   const bool continues_here = resumed && resumed->is_newest_in_folder;
   ValidationRecord validations = resumed ? resumed->checkpoint.validations : ValidationRecord();
   if (!continues_here) validations.best.reset();  // that one's file is in another folder
-  const double checkpoint_bytes =
-      3.0 * static_cast<double>(graph.parameter_count() * size_of(DType::f32));
   StopVote vote(job.world(), options.has("time-limit") ? seconds_of(options.text("time-limit")) : 0,
-                checkpoint_bytes / kSlowDiskBytesPerSecond);
+                static_cast<double>(most_checkpoint_bytes(graph)) / kSlowDiskBytesPerSecond);
   Loop loop(trainer, validations);
   add_hooks(loop, job, folder, identity,
             continues_here && resumed->file != folder.best_checkpoint(), vote, device);

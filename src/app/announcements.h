@@ -1,0 +1,16 @@
+#pragma once
+
+#include "io/data/data_set.h"
+#include "src/app/job.h"
+#include "src/train/trainer.h"
+
+// What is printed before the first step.
+namespace lockstep {
+
+// The data, the network and the steps, and then the sums.
+void announce_run(Job& job, const io::ChosenData& data, const Graph& graph, const Trainer& trainer);
+
+// The nodes, the route and the buckets.
+void announce_sums(Job& job, const Trainer& trainer);
+
+}  // namespace lockstep

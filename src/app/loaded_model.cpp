@@ -1,0 +1,113 @@
+#include "src/app/loaded_model.h"
+
+#include "io/files/file_kind.h"
+#include "io/formats/engine_file.h"
+#include "io/formats/safetensors.h"
+#include "src/train/checkpoint.h"
+#include "src/train/checkpoint_reader.h"
+#include "src/train/run_folder.h"
+
+namespace lockstep {
+namespace {
+
+// As a checkpoint, so that it reaches the other ranks in the same way.
+io::CheckpointFile read_keras(const std::filesystem::path& path, Log& log) {
+  keras::Imported imported = keras::import_file(path);
+  for (const std::string& note : imported.notes) log.warning("{}: {}", path.string(), note);
+  io::CheckpointFile file;
+  file.groups["weights"] = std::move(imported.weights);
+  file.metadata["model"] = imported.card.to_json();
+  file.metadata["keras.open_size"] = std::to_string(static_cast<int>(imported.open_size));
+  for (const std::string& note : imported.training_notes)
+    file.metadata["keras.notes"] += note + "\n";
+  return file;
+}
+
+void take_keras_facts(Job& job, std::map<std::string, std::string>& metadata, LoadedModel& loaded) {
+  loaded.open_size = static_cast<keras::OpenSize>(std::stoi(metadata["keras.open_size"]));
+  loaded.training_notes = metadata["keras.notes"];
+  loaded.has_own_scale = loaded.card.normalization.scale == 1;
+  if (job.options.has("scale")) return;
+  job.log.info("input    {}; --scale, --mean and --std change that",
+               loaded.has_own_scale ? "the model rescales pixels itself, so it gets them raw"
+                                    : "Keras files store no scale, so bytes are divided by 255");
+}
+
+io::CheckpointFile read_weights(const std::filesystem::path& path, Log& log,
+                                const io::ReadCheckpoint& read) {
+  io::CheckpointFile file;
+  if (io::is_engine(path)) {
+    io::EngineFile engine = io::read_engine(path);
+    file.metadata = {{"model", engine.model}, {"precision", engine.precision}};
+    file.groups["weights"] = std::move(engine.tensors);
+    return file;
+  }
+  if (path.extension() == ".safetensors") {
+    io::Safetensors contents = io::read_safetensors(path);
+    if (contents.metadata.contains(kCardKeyInSafetensors))
+      file.metadata["model"] = contents.metadata[kCardKeyInSafetensors];
+    file.groups["weights"] = std::move(contents.tensors);
+    return file;
+  }
+  if (std::filesystem::is_regular_file(path) && !io::is_checkpoint(path)) {
+    if (io::is_keras_file(path)) return read_keras(path, log);
+    if (path.extension() == ".keras") {
+      reject("{} is in Keras's zip format; save the model with model.save('model.h5')",
+             path.string());
+    }
+    if (path.extension() == ".h5" && io::kind_of_file(path) != io::FileKind::hdf5)
+      io::reject_as_not(path, "a checkpoint or a Keras model");
+    reject(
+        "{} is neither a checkpoint nor a .safetensors file nor a Keras model. Save PyTorch's "
+        "weights with safetensors.torch.save_file(model.state_dict(), ...)",
+        path.string());
+  }
+  return open_checkpoint(path, "--load", log, read).contents;
+}
+
+// The first filter tells the channels, and the last bias the classes.
+NetworkSpec foreign_network(const std::string& name, const Weights& weights) {
+  NetworkSpec network = usual_spec(name);
+  const Graph graph = build_network(network);
+  for (const NamedTensor& tensor : weights) {
+    const std::string plain = without_wrapper_prefix(tensor.name);
+    if (tensor.values.empty()) continue;
+    if (plain == graph.parameters.front().name && tensor.shape.rank() == 4)
+      network.input[2] = tensor.shape[1];
+    if (plain == graph.parameters.back().name && tensor.shape.rank() == 1)
+      network.classes = tensor.shape[0];
+  }
+  return network;
+}
+
+}  // namespace
+
+LoadedModel load_model(Job& job, const std::string& path) {
+  io::CheckpointFile file;
+  CheckpointReader reader(job.world(), job.options.is_on("shard-classifier"));
+  reader.on_root([&](const io::ReadCheckpoint& read) { file = read_weights(path, job.log, read); });
+  std::erase_if(file.groups, [](const auto& group) { return group.first != "weights"; });
+  reader.broadcast(file);
+
+  LoadedModel loaded{path, std::move(file.groups["weights"])};
+  loaded.precision = file.metadata["precision"];
+  if (file.metadata.contains("run"))
+    loaded.run_options = decode({file.metadata}, path).identity.options;
+  const std::string name = job.options.text("model");
+  if (file.metadata.contains("model")) {
+    loaded.card = ModelCard::from_json(file.metadata["model"], path);
+    if (!name.empty() && loaded.card.network.is_imported())
+      reject("{} brings its own network, so leave out --model {}", path, name);
+    if (!name.empty()) loaded.card.network.name = name;
+    if (file.metadata.contains("keras.open_size")) take_keras_facts(job, file.metadata, loaded);
+  } else {
+    if (name.empty())
+      reject("{} does not say which network it is for; name that with --model", path);
+    loaded.card = {foreign_network(name, loaded.weights)};
+    loaded.is_foreign = true;
+    loaded.has_own_scale = false;
+  }
+  return loaded;
+}
+
+}  // namespace lockstep

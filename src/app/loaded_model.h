@@ -1,0 +1,30 @@
+#pragma once
+
+#include "src/app/job.h"
+#include "src/keras/import.h"
+#include "src/runtime/model_card.h"
+#include "src/runtime/weights.h"
+
+namespace lockstep {
+
+// The contents of a file that --load takes, whatever its format.
+struct LoadedModel {
+  std::string file;
+  Weights weights;
+  ModelCard card;
+  // Foreign weights tell only their channels and classes. The rest of the card is the usual.
+  bool is_foreign = false;
+  std::map<std::string, std::string> run_options;  // of a checkpoint
+  std::string precision;                           // of an engine
+  bool has_own_scale = true;                       // else the card's is only the usual one
+  keras::OpenSize open_size = keras::OpenSize::none;
+  std::string training_notes;  // one to a line
+
+  // What images must have, or 0 where a flat input leaves that to the data.
+  Index channels() const { return open_size == keras::OpenSize::shape ? 0 : card.network.input[2]; }
+};
+
+// Collective: rank 0 reads whatever --load takes, for all.
+LoadedModel load_model(Job& job, const std::string& path);
+
+}  // namespace lockstep

@@ -1,0 +1,22 @@
+#pragma once
+
+#include "io/data/data_set.h"
+#include "src/app/loaded_model.h"
+
+namespace lockstep {
+
+struct TrainingData {
+  io::ChosenData splits;
+  std::string train_fingerprint, val_fingerprint;
+
+  // A line for each split; equal on ranks that have the same data.
+  std::string identity() const;
+};
+
+// --data and --val, or else the generated set. `loaded` may be null. Not collective.
+TrainingData open_training_data(Job& job, const LoadedModel* loaded);
+
+// Rejects --val without --data.
+void check_data_options(const Options& options);
+
+}  // namespace lockstep
