@@ -2,6 +2,7 @@
 
 #include "io/formats/safetensors.h"
 #include "io/hdf5/writer.h"
+#include "io/images/codec.h"
 #include "io/text.h"
 #include "tests/trainer/harness.h"
 #include "tests/trainer/shards.h"
@@ -76,6 +77,26 @@ TEST_F(Trained, PredictWritesEveryRowInOrder) {
     correct += fields.at(2) == fields.at(3) ? 1 : 0;
   }
   EXPECT_EQ(correct, run.summary().number("val/correct"));
+}
+
+TEST_F(Trained, PredictDropsLabelsThatDoNotFitWhereEvalRefusesThem) {
+  for (const char* name : {"a", "b", "c", "d", "e"}) {
+    std::filesystem::create_directories(folder / "five" / name);
+    write_text(folder / "five" / name / "0.png", io::encode_png(io::Image(8, 8, 1)));
+  }
+  const std::string table = folder / "p.csv";
+  for (const auto& [other, samples] :
+       {std::pair("--data " + (folder / "five").string(), 5U),
+        std::pair(small_data(folder / "six", {.classes = 6}), 31U)}) {
+    EXPECT_TRUE(refused(trainer("eval" + load + other), {"out of range"}));
+    const Outcome outcome = trainer(fmt::format("predict {} {} --out {}", load, other, table), 2);
+    ASSERT_EQ(outcome.code, 0) << outcome;
+    EXPECT_THAT(outcome.err, HasSubstr("unlabelled"));
+    const std::vector<std::string> lines = io::pieces_of(read_text(table), "\n");
+    EXPECT_EQ(lines.size(), 1 + samples);
+    EXPECT_THAT(lines.back(), ::testing::MatchesRegex("[0-9]+,[^,]+,,[0-3],[0-3],[.0-9]+"));
+  }
+  EXPECT_TRUE(refused(trainer("predict --data nowhere --show" + load), {"nowhere"}));
 }
 
 TEST_F(Trained, ExportedWeightsScoreTheSameAndForeignOnesNeedAModel) {
