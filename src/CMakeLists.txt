@@ -34,14 +34,18 @@ target_link_libraries(lockstep_exchange PUBLIC lockstep_train)
 
 add_library(lockstep_options STATIC
   app/options/command_line.cpp app/options/option_table.cpp app/options/options.cpp
-  app/options/value_kind.cpp)
+  app/options/value_kind.cpp app/wrapping.cpp)
 target_link_libraries(lockstep_options PUBLIC lockstep_train PRIVATE Boost::program_options)
 
 add_executable(trainer
   app/back_ends.cpp app/generated_run.cpp app/inference.cpp app/job.cpp app/main.cpp
   app/model_choice.cpp app/pictures.cpp app/resuming.cpp app/settings.cpp app/tuning.cpp
   app/announcements.cpp app/engines.cpp app/loaded_model.cpp app/prediction_text.cpp
-  app/training_data.cpp app/verified_sums.cpp
+  app/training_data.cpp app/verified_sums.cpp app/completion.cpp app/versions.cpp
+  app/doctor/check_inputs.cpp app/doctor/check_out.cpp app/doctor/check_placement.cpp
+  app/doctor/check_software.cpp app/doctor/check_sums.cpp app/doctor/examination.cpp
+  app/doctor/finding.cpp app/doctor/placement.cpp
+  app/commands/command_table.cpp app/commands/doctor.cpp
   app/commands/bench.cpp app/commands/bench_allreduce.cpp app/commands/bench_loader.cpp
   app/commands/bench_projection.cpp app/commands/bench_step.cpp
   app/commands/eval.cpp app/commands/export.cpp
@@ -53,7 +57,7 @@ target_link_libraries(trainer PRIVATE
   -Wl,--whole-archive lockstep_mpi lockstep_api lockstep_base -Wl,--no-whole-archive
   lockstep_exchange lockstep_options HDF5::HDF5 Boost::headers ${XXHASH_LIBRARY} ${CMAKE_DL_LIBS})
 set_target_properties(trainer PROPERTIES ENABLE_EXPORTS ON RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
-set_source_files_properties(app/main.cpp PROPERTIES COMPILE_DEFINITIONS LOCKSTEP_VERSION="${PROJECT_VERSION}")
+set_source_files_properties(app/versions.cpp PROPERTIES COMPILE_DEFINITIONS LOCKSTEP_VERSION="${PROJECT_VERSION}")
 target_compile_definitions(trainer PRIVATE LOCKSTEP_HAS_CPU=$<BOOL:${LOCKSTEP_CPU}>)
 if(LOCKSTEP_CPU)
   target_link_libraries(trainer PRIVATE lockstep_cpu)

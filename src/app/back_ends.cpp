@@ -11,7 +11,6 @@
 #include "src/runtime/agreement.h"
 
 namespace lockstep {
-namespace {
 
 namespace fs = std::filesystem;
 
@@ -25,6 +24,8 @@ bool gpu_is_present() {
   return fs::exists("/dev/nvidiactl", ignored) ||
          fs::exists("/usr/lib/wsl/lib/libcuda.so.1", ignored);
 }
+
+namespace {
 
 // Never unloaded: what it allocated may be freed late.
 const cuda::Module& load_cuda_module() {

@@ -16,6 +16,8 @@ struct BackEnd {
   std::string libraries;  // with their versions
 };
 
+bool gpu_is_present();  // for this rank; it may still be unusable
+
 // Collective.
 BackEnd open_back_end(DeviceWish wish, const DeviceOptions& options, const mpi::Cluster& cluster);
 

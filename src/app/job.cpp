@@ -1,21 +1,18 @@
 #include "src/app/job.h"
 
-#include <xxhash.h>
-
-#include <fstream>
 #include <sstream>
 
 #include "kernels/base/error.h"
+#include "src/app/versions.h"
 #include "src/runtime/agreement.h"
 
 namespace lockstep {
 namespace {
 
-std::string hash_of_program() {
-  std::ostringstream contents;
-  contents << std::ifstream("/proc/self/exe", std::ios::binary).rdbuf();
-  return fmt::format("program {:016x}",
-                     XXH3_64bits(contents.view().data(), contents.view().size()));
+// The doctor's report says what start-up would, in its own form.
+LogLevel log_level(const Options& options, CommandBit command) {
+  const auto level = options.choice<LogLevel>("log-level");
+  return command == kDoctor ? std::min(level, LogLevel::warning) : level;
 }
 
 // One line for each option of the command, so that a difference can be named.
@@ -25,7 +22,7 @@ std::string shared_options(const Options& options, CommandBit command) {
     const bool may_differ =
         spec->role == Role::source ||
         (spec->role == Role::local && !(spec->name == "threads" && options.is_on("reproducible")));
-    if ((spec->commands & command) == 0 || may_differ) continue;
+    if (!spec->is_taken_by(command) || may_differ) continue;
     lines += options.has(spec->name)
                  ? fmt::format("--{} {}\n", spec->name, options.text(spec->name))
                  : fmt::format("no --{}\n", spec->name);
@@ -38,13 +35,14 @@ std::string shared_options(const Options& options, CommandBit command) {
 Job::Job(CommandBit command, Options given)
     : options(std::move(given)),
       cluster(static_cast<int>(options.integer("ranks-per-node"))),
-      log(cluster.is_root() ? options.choice<LogLevel>("log-level") : LogLevel::error,
+      log(cluster.is_root() ? log_level(options, command) : LogLevel::error,
           wants_json() ? stderr : stdout) {
   if (world().size() > 1) {
     // Packing waits on the file system for as long as that takes.
-    if ((find_option("stall-timeout")->commands & command) != 0)
+    if (find_option("stall-timeout")->is_taken_by(command))
       watchdog_.emplace(cluster, options.real("stall-timeout"));
-    require_same("build", hash_of_program());
+    // The doctor reports another build, and goes on.
+    if (command != kDoctor) require_same("build", hash_of_program());
     require_same("options", shared_options(options, command));
   }
   for (const OptionSpec* spec : all_options()) {

@@ -2,11 +2,16 @@
 
 namespace lockstep::commands {
 
+const std::map<std::string, void (*)(Job&)>& bench_parts() {
+  static const std::map<std::string, void (*)(Job&)> parts{{"step", bench_step},
+                                                           {"allreduce", bench_allreduce},
+                                                           {"loader", bench_loader},
+                                                           {"projection", bench_projection}};
+  return parts;
+}
+
 ExitCode bench(Job& job) {
-  const std::map<std::string, void (*)(Job&)> parts{{"step", bench_step},
-                                                    {"allreduce", bench_allreduce},
-                                                    {"loader", bench_loader},
-                                                    {"projection", bench_projection}};
+  const auto& parts = bench_parts();
   const std::vector<std::string>& words = job.options.arguments;
   const auto part = parts.find(words.empty() ? "" : words[0]);
   if (part == parts.end()) {

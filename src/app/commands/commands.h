@@ -19,6 +19,9 @@ ExitCode eval(Job& job);
 ExitCode predict(Job& job);
 ExitCode export_weights(Job& job);
 ExitCode bench(Job& job);
+ExitCode examine(Job& job);  // `doctor`
+
+const std::map<std::string, void (*)(Job&)>& bench_parts();
 
 // Parts of the above. Those of `inspect` run on rank 0 alone.
 void inspect_data(Job& job, const std::filesystem::path& path);

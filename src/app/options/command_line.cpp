@@ -4,18 +4,17 @@
 #include <boost/program_options/errors.hpp>
 #include <boost/program_options/options_description.hpp>
 #include <boost/program_options/parsers.hpp>
-#include <sstream>
 #include <utility>
 
 #include "io/formats/ini.h"
+#include "io/text.h"
 #include "kernels/base/error.h"
+#include "src/app/wrapping.h"
 
 namespace lockstep {
 namespace {
 
 namespace po = boost::program_options;
-
-bool is_switch(const OptionSpec& spec) { return spec.kind.placeholder.empty(); }
 
 std::string suggest_option(const std::string& name, unsigned commands, const std::string& prefix) {
   // What other trainers call our options.
@@ -26,7 +25,7 @@ std::string suggest_option(const std::string& name, unsigned commands, const std
     return suggestion(kElsewhere.at(name), {kElsewhere.at(name)}, prefix);
   std::vector<std::string> names;
   for (const OptionSpec* spec : all_options()) {
-    if ((spec->commands & commands) != 0) names.push_back(spec->name);
+    if (spec->is_taken_by(commands)) names.push_back(spec->name);
   }
   return suggestion(name, names, prefix);
 }
@@ -34,7 +33,7 @@ std::string suggest_option(const std::string& name, unsigned commands, const std
 // A switch takes the next word only if that says on or off, so `--json PATH` leaves the path alone.
 std::vector<po::option> parse_switch(std::vector<std::string>& words) {
   const OptionSpec* spec = words[0].starts_with("--") ? find_option(words[0].substr(2)) : nullptr;
-  if (spec == nullptr || !is_switch(*spec)) return {};
+  if (spec == nullptr || !spec->kind.is_switch()) return {};
   const bool has_value = words.size() > 1 && is_toggle_word(words[1]);
   po::option option(spec->name, {has_value ? words[1] : "on"});
   words.erase(words.begin(), words.begin() + (has_value ? 2 : 1));
@@ -66,8 +65,21 @@ void read_config(Options& options, CommandBit command, const std::string& path) 
     if (spec == nullptr)
       reject("{}there is no option '{}'{}", place, key, suggest_option(key, ~0U, ""));
     if (key == "config") reject("{}one config cannot name another; copy its lines", place);
-    if ((spec->commands & command) != 0) options.set(*spec, value, Options::Source::config, place);
+    if (spec->is_taken_by(command)) options.set(*spec, value, Options::Source::config, place);
   }
+}
+
+std::string usage_of(const OptionSpec& spec) {
+  if (!spec.kind.is_switch()) return fmt::format("  --{} {}", spec.name, spec.kind.placeholder);
+  return fmt::format("  --{}{}", spec.name, spec.fallback == "on" ? " on|off" : "");
+}
+
+std::string meaning_of(const OptionSpec& spec) {
+  std::string text = spec.help;
+  if (const auto& [option, values] = spec.only_with; !option.empty())
+    text += fmt::format(". Only with --{} {}", option, io::listed(values));
+  const bool is_plain_switch = spec.kind.is_switch() && spec.fallback == "off";
+  return spec.fallback.empty() || is_plain_switch ? text : text + " [" + spec.fallback + "]";
 }
 
 }  // namespace
@@ -85,7 +97,7 @@ Options parse_options(CommandBit command, const std::string& command_name,
       options.arguments.push_back(word);
     } else if (spec == nullptr) {
       reject("there is no option --{}{}", name, suggest_option(name, command, "--"));
-    } else if ((spec->commands & command) == 0) {
+    } else if (!spec->is_taken_by(command)) {
       reject("--{} is no option of `trainer {}`; see `trainer {} --help`", name, command_name,
              command_name);
     } else if (token.value.empty() || token.value.front().starts_with("--")) {
@@ -100,22 +112,13 @@ Options parse_options(CommandBit command, const std::string& command_name,
 
 std::string options_help(CommandBit command) {
   constexpr std::size_t kIndent = 26;
-  constexpr std::size_t kWidth = 100;
   std::string help;
   for (const OptionGroup& group : option_groups()) {
     std::string title = "\n" + group.title + ":\n";
     for (const OptionSpec& spec : group.options) {
       if ((spec.commands & command) == 0) continue;
       help += std::exchange(title, "");
-      const bool shows_fallback = !spec.fallback.empty() && !is_switch(spec);
-      std::istringstream words(spec.help + (shows_fallback ? " [" + spec.fallback + "]" : ""));
-      std::string line = fmt::format("  --{} {}", spec.name, spec.kind.placeholder);
-      if (line.size() >= kIndent) help += std::exchange(line, "") + "\n";
-      for (std::string word; words >> word;) {
-        if (line.size() + word.size() >= kWidth) help += std::exchange(line, "") + "\n";
-        line = fmt::format("{:{}} {}", line, kIndent, word);
-      }
-      help += line + "\n";
+      help += wrapped(usage_of(spec), kIndent, meaning_of(spec));
     }
   }
   return help;

@@ -17,7 +17,7 @@ constexpr unsigned kStep = kTrain | kBench | kInspect;  // those that plan a tra
 constexpr unsigned kOnDevice = kTrain | kBench | kInfer;
 constexpr unsigned kReadsData = kStep | kInfer | kPack;
 constexpr unsigned kHasNetwork = kStep | kInfer | kExport;
-constexpr unsigned kAll = kReadsData | kExport;
+constexpr unsigned kAll = kReadsData | kExport | kDoctor;
 
 ValueKind augmentations() {
   return {"LIST",
@@ -30,13 +30,13 @@ OptionGroup data() {
   return {"Data", {
     {"from", kPack, setting, text("PATH"), "",
      "The data set to pack; its kind is detected"},
-    {"data", kOnDevice, source, text("PATH"), "",
+    {"data", kOnDevice | kDoctor, source, text("PATH"), "",
      "Shards, or anything else that pack reads. Without it, a built-in generated set"},
-    {"val", kTrain | kPack, source, text("PATH"), "",
+    {"val", kTrain | kPack | kDoctor, source, text("PATH"), "",
      "Validate on this, and not on the data's own val split"},
-    {"split", kReadsData, source, text("NAME"), "",
+    {"split", kReadsData | kDoctor, source, text("NAME"), "",
      "The split to use. Otherwise train for training and val for evaluation, or the only one"},
-    {"size", kHasNetwork, derived, integer(1, 16384), "",
+    {"size", kHasNetwork | kDoctor, derived, integer(1, 16384), "",
      "Resize images to N x N. Otherwise their own size, or the loaded network's"},
     {"scale", kTrain | kInfer | kExport, derived, real(kPositive), "",
      "The input is (pixel * scale - mean) / std. Otherwise 1/255 for bytes and 1 for floats"},
@@ -48,13 +48,13 @@ OptionGroup data() {
      "none, or any of crop:4,flip,resized-crop,jitter:0.4"},
     {"workers", kOnDevice, local, integer(0, 1024), "",
      "Loader threads on each rank. Otherwise 1, or up to 8 to decode images for a GPU"},
-    {"images", kReadsData, source, text("NAME"), "",
+    {"images", kReadsData | kDoctor, source, text("NAME"), "",
      "The HDF5 dataset that holds the images"},
-    {"labels", kReadsData, source, text("NAME"), "",
+    {"labels", kReadsData | kDoctor, source, text("NAME"), "",
      "The HDF5 dataset that holds the labels"},
-    {"shape", kReadsData, source, text("HxWxC"), "",
+    {"shape", kReadsData | kDoctor, source, text("HxWxC"), "",
      "The shape of one image, where the file leaves it open; CxHxW for flat rows of planes"},
-    {"label-base", kReadsData, source, integer(0), "",
+    {"label-base", kReadsData | kDoctor, source, integer(0), "",
      "The label of the first class"},
     {"shard-samples", kPack, setting, integer(1), "",
      "Samples in each shard. Otherwise chosen from their size"},
@@ -67,10 +67,10 @@ OptionGroup data() {
 
 OptionGroup network() {
   return {"Network", {
-    {"model", kHasNetwork, derived, choice(network_names(), "NAME"), "",
+    {"model", kHasNetwork | kDoctor, derived, choice(network_names(), "NAME"), "",
      io::listed(network_names(), 100) + ". Otherwise the loaded file's, or convnet"},
-    {"classes", kHasNetwork, derived, integer(1, 1 << 24), "",
-     "Otherwise the data's, the loaded file's, or the network's usual number"},
+    {"classes", kHasNetwork | kDoctor, derived, integer(1, 1 << 24), "",
+     "The number of classes. Otherwise the data's, the loaded file's, or the network's usual number"},
     {"init", kTrain, recipe, choice({"kaiming", "xavier"}), "kaiming",
      "How weights are drawn; kaiming is what the network's PyTorch definition does"},
     {"dropout", kStep, recipe, real(kBelowOne), "",
@@ -79,7 +79,7 @@ OptionGroup network() {
      "Batch norm pools the whole global batch; accumulation then saves no memory"},
     {"bn-group", kStep, recipe, integer(1), "1",
      "Batch norm pools N consecutive micro-batches", {"sync-bn", {"off"}}},
-    {"shard-classifier", kOnDevice, setting, toggle(), "off",
+    {"shard-classifier", kOnDevice | kDoctor, setting, toggle(), "off",
      "Split the last dense layer and its softmax by class across the ranks"},
   }};
 }
@@ -106,11 +106,11 @@ OptionGroup optimizer() {
   const Condition is_adaptive{"optimizer", {"rmsprop", "rmsprop-tf", "adam", "adamw"}};
   return {"Optimizer", {
     {"optimizer", kStep, recipe, choice({"sgd", "rmsprop", "rmsprop-tf", "adam", "adamw", "lars"}),
-     "sgd", "rmsprop-tf follows TensorFlow and MindSpore; the others follow PyTorch"},
+     "sgd", "rmsprop-tf follows TensorFlow and MindSpore; sgd, rmsprop and the adams follow PyTorch"},
     {"lr", kStep, recipe, real(kNotNegative), "",
      "Learning rate. Otherwise 0.05 for sgd, 0.01 for the rmsprops, 0.001 for the adams, 1 for lars"},
     {"momentum", kStep, recipe, real(kBelowOne), "",
-     "Otherwise 0.9 for sgd and lars, and 0 for the rmsprops", has_momentum},
+     "Decay of the velocity. Otherwise 0.9 for sgd and lars, and 0 for the rmsprops", has_momentum},
     {"nesterov", kStep, recipe, toggle(), "off",
      "Nesterov's momentum", {"optimizer", {"sgd"}}},
     {"rho", kStep, recipe, real(kBelowOne), "",
@@ -120,7 +120,7 @@ OptionGroup optimizer() {
     {"epsilon", kStep, recipe, real({.low = 1e-37}), "1e-08",
      "Added to the denominator", is_adaptive},
     {"weight-decay", kStep, recipe, real(kNotNegative), "",
-     "Otherwise 0, or 0.01 for adamw"},
+     "Added to the gradient, or for adamw taken off the weight. Otherwise 0, or 0.01 for adamw"},
     {"no-decay-bias-bn", kStep, recipe, toggle(), "off",
      "Leave biases and batch norm out of weight decay"},
     {"clip-norm", kStep, recipe, real(kNotNegative), "0",
@@ -155,26 +155,26 @@ OptionGroup schedule() {
 
 OptionGroup device() {
   return {"Device", {
-    {"device", kOnDevice, setting, choice({"auto", "cpu", "cuda"}), "auto",
+    {"device", kOnDevice | kDoctor, setting, choice({"auto", "cpu", "cuda"}), "auto",
      "auto takes a GPU where there is one, and fails if that cannot be used"},
-    {"threads", kOnDevice, local, integer(1, 4096), "",
+    {"threads", kOnDevice | kDoctor, local, integer(1, 4096), "",
      "CPU threads on each rank. Otherwise its share of the cores, or 1 with --reproducible"},
     {"precision", kStep | kInfer | kExport, recipe, choice({"fp32", "tf32", "bf16", "fp16"}), "fp32",
      "Of activations and convolutions; weights, sums and statistics stay fp32. An engine has its own"},
     {"loss-scale", kStep, recipe, word_or("dynamic", real({.low = 1e-30})), "",
-     "Otherwise dynamic for fp16, and 1 for the rest"},
+     "Multiplies the loss, so that small gradients survive. Otherwise dynamic for fp16, and 1 for the rest"},
     {"recompute", kStep, setting, choice({"auto", "on", "off"}), "auto",
      "Save memory by computing batch norm's outputs again in backward; auto: large steps on CPUs"},
     {"cuda-graphs", kOnDevice, setting, toggle(), "on",
-     "Replay each step as a CUDA graph; turn it off with --cuda-graphs off"},
+     "Replay each step as a CUDA graph"},
   }};
 }
 
 OptionGroup communication() {
   return {"Communication", {
-    {"transport", kOnDevice, setting, choice({"auto", "nccl", "mpi"}), "auto",
+    {"transport", kOnDevice | kDoctor, setting, choice({"auto", "nccl", "mpi"}), "auto",
      "What carries a GPU's sums. With mpi, several ranks can share one GPU"},
-    {"allreduce", kStep, setting, choice({"auto", "flat", "hierarchical"}), "auto",
+    {"allreduce", kStep | kDoctor, setting, choice({"auto", "flat", "hierarchical"}), "auto",
      "auto measures both where there are several nodes and a node has several ranks"},
     {"bucket-mb", kStep, setting, real({.low = 0, .high = 1 << 20, .open_low = true}), "8",
      "MiB of gradients that fuse into one sum inside a node", {}, "bucket-splits"},
@@ -183,14 +183,14 @@ OptionGroup communication() {
     {"cross-bucket-mb", kStep, setting, real({.low = 0, .high = 1 << 20, .open_low = true}), "8",
      "MiB of a rank's parts of buckets that fuse into one sum across nodes"},
     {"overlap", kStep, setting, toggle(), "on",
-     "Sum gradients during backward; with --overlap off, after it"},
-    {"compress", kStep, setting, choice({"none", "fp16", "bf16"}), "none",
+     "Sum gradients during backward, and not after it"},
+    {"compress", kStep | kDoctor, setting, choice({"none", "fp16", "bf16"}), "none",
      "Send gradients in 16 bits; on the hierarchical route, only across nodes"},
     {"autotune", kTrain | kBench, setting, toggle(), "off",
      "Measure the layers and the links, and choose the route and the bucket sizes that are not given"},
-    {"ranks-per-node", kStep, setting, integer(1), "",
+    {"ranks-per-node", kStep | kDoctor, setting, integer(1), "",
      "Treat each N consecutive ranks as a node, whatever their hosts"},
-    {"stall-timeout", kOnDevice, setting, real(kPositive), "600",
+    {"stall-timeout", kOnDevice | kDoctor, setting, real(kPositive), "600",
      "End the job when a rank has waited this many seconds for another"},
   }};
 }
@@ -199,21 +199,21 @@ OptionGroup run() {
   return {"Run", {
     {"config", kAll, local, text("FILE"), "",
      "Read options from an INI file (batch = 256); the command line overrides it"},
-    {"out", kTrain | kPack | kPredict | kExport, local, text("PATH"), "",
-     "Where results go. Without it, training makes a new folder under runs/"},
+    {"out", kTrain | kPack | kPredict | kExport | kDoctor, local, text("PATH"), "",
+     "The run's folder, the shards' folder, or the file to write. Otherwise training makes one in runs/"},
     {"seed", kStep, recipe, integer(0, std::numeric_limits<Index>::max()), "0",
      "Of initial weights, sample order, augmentation and dropout"},
-    {"reproducible", kStep, recipe, toggle(), "off",
+    {"reproducible", kStep | kDoctor, recipe, toggle(), "off",
      "The same bits on any number of ranks; needs a --micro-batch that divides the batch"},
-    {"load", kTrain | kInfer | kExport, local, text("FILE"), "",
+    {"load", kTrain | kInfer | kExport | kDoctor, local, text("FILE"), "",
      "Weights from a run folder, a checkpoint, an engine, a .safetensors file or a Keras .h5"},
-    {"resume", kTrain, local, text("FILE"), "",
+    {"resume", kTrain | kDoctor, local, text("FILE"), "",
      "Continue from this checkpoint or run folder, with its recipe"},
     {"checkpoint-every", kTrain, setting, integer(1), "",
      "Save every N steps", {}, "checkpoint-epochs"},
     {"checkpoint-epochs", kTrain, setting, integer(1), "1",
      "Save every N epochs", {}, "checkpoint-every"},
-    {"keep", kTrain, setting, integer(1), "3",
+    {"keep", kTrain | kDoctor, setting, integer(1), "3",
      "Checkpoints to keep, beside the best by validation"},
     {"stop-after-steps", kTrain, setting, integer(1), "",
      "Pause when this job has taken N steps"},
@@ -243,7 +243,7 @@ OptionGroup benchmarks() {
 
 OptionGroup output() {
   return {"Output", {
-    {"json", kInspect | kEval | kBench, setting, toggle(), "off",
+    {"json", kInspect | kEval | kBench | kDoctor, setting, toggle(), "off",
      "Print one JSON object, on one line, and nothing else"},
     {"plan", kInspect, setting, toggle(), "off",
      "List a training step's ops with their FLOPs, bytes and memory"},

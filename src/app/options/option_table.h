@@ -16,6 +16,7 @@ enum CommandBit : unsigned {
   kPredict = 1 << 4,
   kExport = 1 << 5,
   kBench = 1 << 6,
+  kDoctor = 1 << 7,
 };
 
 // What an option means for a run that is resumed.
@@ -43,6 +44,11 @@ struct OptionSpec {
   std::string help;
   Condition only_with;
   std::string rival;  // an option that says the same thing in another way
+
+  // The doctor's help lists only the options that it uses, but it takes a whole training command.
+  bool is_taken_by(unsigned command) const {
+    return (commands & (command == kDoctor ? kDoctor | kTrain : command)) != 0;
+  }
 };
 
 struct OptionGroup {

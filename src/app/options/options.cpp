@@ -75,9 +75,8 @@ std::vector<double> Options::reals(const std::string& name) const {
 }
 
 int Options::choice_index(const std::string& name) const {
-  const std::string choices = "|" + spec_of(name).kind.placeholder + "|";
-  const std::string before = choices.substr(0, choices.find("|" + text(name) + "|"));
-  return static_cast<int>(std::ranges::count(before, '|'));
+  const std::vector<std::string>& choices = spec_of(name).kind.words;
+  return static_cast<int>(std::ranges::find(choices, text(name)) - choices.begin());
 }
 
 std::string Options::required(const std::string& name, const std::string& command) const {
@@ -91,7 +90,7 @@ std::string Options::required(const std::string& name, const std::string& comman
 std::map<std::string, std::string> Options::effective(CommandBit command) const {
   std::map<std::string, std::string> values;
   for (const OptionSpec* spec : all_options()) {
-    if ((spec->commands & command) != 0 && spec->name != "config" && has(spec->name))
+    if (spec->is_taken_by(command) && spec->name != "config" && has(spec->name))
       values[spec->name] = text(spec->name);
   }
   return values;

@@ -70,11 +70,13 @@ std::size_t edit_distance(const std::string& a, const std::string& b) {
 namespace kinds {
 
 ValueKind toggle() {
-  return {"", [](const std::string& text) -> std::string {
+  return {"",
+          [](const std::string& text) -> std::string {
             const std::optional<bool> on = text.empty() ? true : parse_toggle(text);
             if (!on) reject("expected on or off");
             return *on ? "on" : "off";
-          }};
+          },
+          {"on", "off"}};
 }
 
 ValueKind text(const std::string& placeholder) {
@@ -85,12 +87,14 @@ ValueKind text(const std::string& placeholder) {
 }
 
 ValueKind choice(const std::vector<std::string>& names, const std::string& placeholder) {
-  return {placeholder.empty() ? joined(names, "|") : placeholder, [=](const std::string& text) {
+  return {placeholder.empty() ? joined(names, "|") : placeholder,
+          [=](const std::string& text) {
             std::string name = lower_case(text);
             std::ranges::replace(name, '_', '-');
             if (std::ranges::count(names, name) > 0) return name;
             reject("expected one of {}{}", joined(names, ", "), suggestion(name, names));
-          }};
+          },
+          names};
 }
 
 ValueKind integer(Index low, Index high) {
@@ -142,13 +146,15 @@ ValueKind ascending(const ValueKind& list) {
 }
 
 ValueKind word_or(const std::string& word, const ValueKind& other) {
-  return {word + "|" + other.placeholder, [=](const std::string& text) {
+  return {word + "|" + other.placeholder,
+          [=](const std::string& text) {
             try {
               return lower_case(text) == word ? word : other.normalise(text);
             } catch (const Error& error) {
               reject("{}, or {}", error.what(), word);
             }
-          }};
+          },
+          {word}};
 }
 
 ValueKind duration() {

@@ -15,6 +15,9 @@ struct ValueKind {
   // Returns the value's one spelling, so that equal values compare equal as text. Rejects anything
   // else, with a message that does not name the option.
   std::function<std::string(const std::string&)> normalise;
+  std::vector<std::string> words;  // the values that are no numbers, names or paths
+
+  bool is_switch() const { return placeholder.empty(); }
 };
 
 struct Interval {

@@ -1,0 +1,129 @@
+#include <fmt/ranges.h>
+#include <sched.h>
+
+#include <array>
+#include <cstdlib>
+#include <fstream>
+#include <future>
+#include <set>
+
+#include "io/text.h"
+#include "src/app/doctor/checks.h"
+#include "src/app/doctor/placement.h"
+#include "src/app/number_runs.h"
+
+namespace lockstep::doctor {
+namespace {
+
+constexpr int kMostRows = 16;
+using CoreSets = std::array<cpu_set_t, 8>;  // of 1024 cores each
+
+std::vector<int> cores_of_this_thread() {
+  CoreSets sets{};
+  sched_getaffinity(0, sizeof sets, sets.data());
+  std::vector<int> cores;
+  for (int core = 0; core < std::ssize(sets) * CPU_SETSIZE; ++core) {
+    if (CPU_ISSET_S(core, sizeof sets, sets.data())) cores.push_back(core);
+  }
+  return cores;
+}
+
+// A thread that asks for all cores gets those of the job's control group.
+std::vector<int> cores_of_the_job() {
+  const auto ask_for_all = [] {
+    CoreSets sets{};
+    std::ranges::fill(std::as_writable_bytes(std::span(sets)), std::byte{0xff});
+    sched_setaffinity(0, sizeof sets, sets.data());
+    return cores_of_this_thread();
+  };
+  return std::async(std::launch::async, ask_for_all).get();
+}
+
+// The first hardware thread of the same physical core.
+int first_sibling(int core) {
+  std::ifstream list(
+      fmt::format("/sys/devices/system/cpu/cpu{}/topology/thread_siblings_list", core));
+  int first = 0;
+  return list >> first ? first : core;
+}
+
+std::vector<int> numbers_in(const std::string& text) {
+  std::vector<int> numbers;
+  for (const std::string& piece : io::pieces_of(text, " ")) numbers.push_back(std::stoi(piece));
+  return numbers;
+}
+
+std::string own_cores() { return fmt::to_string(fmt::join(cores_of_this_thread(), " ")); }
+
+// Collective. A core's second thread adds little, so it does not count as idle.
+Index count_idle_cores(const mpi::Group& machine) {
+  std::set<int> used;
+  for (const std::string& cores : machine.all_gather(own_cores())) {
+    for (const int core : numbers_in(cores)) used.insert(core);
+  }
+  std::set<int> busy;
+  for (const int core : used) busy.insert(first_sibling(core));
+  return std::ranges::count_if(cores_of_the_job(),
+                               [&](int core) { return !busy.contains(first_sibling(core)); });
+}
+
+std::vector<Place> collect_places(const Examination& exam, const DeviceFacts& device) {
+  const mpi::Cluster& cluster = exam.job.cluster;
+  const ByRank cores = exam.collect(own_cores());
+  const ByRank models = exam.collect(device.model);
+  const ByRank figures =
+      exam.collect(fmt::format("{} {:d} {} {:d}", count_idle_cores(cluster.machine()),
+                               cluster.cores_per_rank() < 1, device.threads, device.shared));
+  std::vector<Place> places;
+  for (int rank = 0; rank < std::ssize(cores); ++rank) {
+    const std::vector<int> own = numbers_in(figures[rank]);
+    places.push_back({.host = exam.hosts[rank],
+                      .node = cluster.topology().node_of_rank[rank],
+                      .cores = numbers_in(cores[rank]),
+                      .idle_cores = own[0],
+                      .shares_computer = own[1] != 0,
+                      .device = device.kind,
+                      .model = models[rank],
+                      .threads = own[2],
+                      .shares_gpu = own[3] != 0});
+  }
+  return places;
+}
+
+}  // namespace
+
+void check_placement(Examination& exam, const Device* device) {
+  const std::vector<Place> places =
+      collect_places(exam, device != nullptr ? device->facts() : DeviceFacts{.threads = 0});
+  const char* own_gpus = std::getenv("CUDA_VISIBLE_DEVICES");
+  const ByRank visible_gpus = exam.collect(own_gpus != nullptr ? own_gpus : "all");
+  if (!exam.job.cluster.is_root()) return;
+  for (const Finding& finding : judge_placement(places)) exam.report(finding);
+
+  const auto row = [&](const auto&... cells) {
+    exam.print(fmt::format("{:>23}  {:16} {:>4}  {:14} {}\n", cells...));
+  };
+  row("rank", "host", "node", "cores", "device");
+  const int rows =
+      exam.job.options.text("log-level") == "debug" ? exam.job.world().size() : kMostRows;
+  for (int rank = 0; rank < std::ssize(places); ++rank) {
+    const Place& place = places[rank];
+    JsonObject entry;
+    entry.set("rank", rank).set("host", place.host).set("node", place.node);
+    entry.set("cores", runs_text(place.cores)).set("threads", place.threads);
+    entry.set("device_model", place.model).set("visible_gpus", visible_gpus[rank]);
+    exam.facts.append("placement", entry.set("shares_gpu", place.shares_gpu));
+    if (rank >= rows) continue;
+    std::string text = "none";
+    if (place.device == "cpu") text = "cpu, " + counted(place.threads, "thread");
+    if (place.device == "cuda")
+      text = fmt::format("{} (visible: {})", place.model, visible_gpus[rank]);
+    row(rank, place.host, place.node, runs_text(place.cores, 4), text);
+  }
+  if (std::ssize(places) > rows) {
+    exam.print(fmt::format("{:19}and {} more; --log-level debug or --json lists all\n", "",
+                           std::ssize(places) - rows));
+  }
+}
+
+}  // namespace lockstep::doctor

@@ -1,0 +1,84 @@
+#include "src/app/doctor/examination.h"
+
+#include <algorithm>
+#include <array>
+#include <future>
+
+#include "kernels/base/error.h"
+#include "kernels/mpi/waiting.h"
+#include "src/app/wrapping.h"
+#include "src/runtime/agreement.h"
+
+namespace lockstep::doctor {
+namespace {
+
+// Starting NCCL on many nodes takes this long, and a rank may fail at its beginning.
+constexpr auto kPatience = std::chrono::seconds(30);
+
+const char* name_of(Status status) {
+  return std::array{"ok", "warning", "failed"}[static_cast<int>(status)];
+}
+
+std::string error_of(const std::function<void()>& work) {
+  try {
+    work();
+    return "";
+  } catch (const std::exception& error) {
+    return error.what();
+  }
+}
+
+}  // namespace
+
+Examination::Examination(Job& job) : job(job), ranks_(job.world().duplicate()) {
+  for (int rank = 0; rank < ranks_.size(); ++rank) hosts.push_back(job.cluster.host_of(rank));
+}
+
+void Examination::report(const Finding& finding) {
+  findings_.push_back(finding);
+  print(
+      wrapped(fmt::format("{:8} {}", name_of(finding.status), finding.check), 18, finding.message));
+}
+
+void Examination::print(const std::string& text) const {
+  if (!job.wants_json()) job.print(text);
+}
+
+std::string Examination::errors_of(const std::function<void()>& work) const {
+  return who_says_what(collect(error_of(work)), hosts);
+}
+
+std::string Examination::errors_of_collective(const std::function<void()>& work) const {
+  const std::string own = error_of(work);
+  std::future<ByRank> all = std::async(std::launch::async, [&] { return collect(own); });
+  if (!own.empty() && all.wait_for(kPatience) == std::future_status::timeout) {
+    mpi::abandon_waits();
+    fail("{}: {}", ranks_text({ranks_.rank()}, hosts), own);
+  }
+  const ByRank errors = all.get();
+  // An error that the ranks agreed on names the one at fault itself.
+  return std::ranges::count(errors, own) == ranks_.size() ? own : who_says_what(errors, hosts);
+}
+
+void Examination::conclude() {
+  const auto count = [&](Status status) {
+    return std::ranges::count(findings_, status, &Finding::status);
+  };
+  const Finding worst = std::ranges::max(findings_, {}, &Finding::status);
+  JsonObject result;
+  result.set("status", name_of(worst.status));
+  result.set("ranks", ranks_.size()).set("nodes", job.cluster.topology().nodes());
+  for (const auto& [status, check, message] : findings_) {
+    JsonObject entry;
+    entry.set("check", check).set("status", name_of(status)).set("message", message);
+    result.append("findings", entry);
+  }
+  const std::string tally = fmt::format("{}, {}", counted(count(Status::failed), "failure"),
+                                        counted(count(Status::warning), "warning"));
+  on_root(ranks_, [&] {
+    job.print(job.wants_json() ? result.merge(facts).line() : tally + "\n");
+    if (worst.status == Status::failed) fail("the {} check failed: {}", worst.check, worst.message);
+  });
+}
+
+}  // namespace lockstep::doctor
