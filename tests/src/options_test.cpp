@@ -35,6 +35,46 @@ TEST(Options, FallbacksAreValidAndSpeltAsValuesAre) {
   }
 }
 
+// Job scripts are written against these: none may go, or change its form.
+TEST(Options, TheReleasedOnesAreTaken) {
+  const std::vector<std::pair<CommandBit, std::string>> released{
+      {kTrain,
+       "data=d val=v split=s size=8 scale=2 mean=1,2,3 std=1,2,3 workers=2 images=i labels=l "
+       "augment=none|crop:4,flip,resized-crop,jitter:0.4 shape=2x2x1 label-base=1 model=resnet50 "
+       "classes=3 init=kaiming|xavier dropout=0.5 sync-bn bn-group=2 shard-classifier epochs=2 "
+       "steps=2 batch=4 micro-batch=2 eval-every=2 "
+       "optimizer=sgd|rmsprop|rmsprop-tf|adam|adamw|lars "
+       "lr=1 momentum=0.5 nesterov rho=0.5 betas=0.5,0.6 epsilon=1e-3 weight-decay=0.1 "
+       "no-decay-bias-bn clip-norm=1 label-smoothing=0.1 shard-optimizer "
+       "schedule=constant|step|multistep|cosine|poly warmup-epochs=0.5 lr-start=0.1 lr-end=0.1 "
+       "milestones=60,120 gamma=0.5 step-epochs=2 power=2 device=auto|cpu|cuda threads=2 "
+       "precision=fp32|tf32|bf16|fp16 loss-scale=dynamic|1024 transport=auto|nccl|mpi "
+       "allreduce=auto|flat|hierarchical bucket-mb=0.5 bucket-splits=200,400 cross-bucket-mb=0.5 "
+       "overlap=on|off compress=none|fp16|bf16 ranks-per-node=2 autotune stall-timeout=60 out=o "
+       "seed=1 reproducible load=f resume=f checkpoint-every=2 checkpoint-epochs=2 keep=2 "
+       "stop-after-steps=2 time-limit=1:30:00 log-every=2 log-level=debug timeline=t"},
+      {kPack, "from=f out=o shard-samples=2 resize=8"},
+      {kInspect, "model=resnet50 json"},
+      {kEval, "load=f data=d json"},
+      {kPredict, "load=f data=d out=o"},
+      {kExport, "load=f out=o"},
+      {kBench, "data=d json"}};
+  for (const auto& [command, list] : released) {
+    for (const std::string& entry : io::pieces_of(list, " ")) {
+      const std::vector<std::string> pieces = io::pieces_of(entry, "=|");
+      const std::string& name = pieces[0];
+      for (std::size_t i = pieces.size() == 1 ? 0 : 1; i < pieces.size(); ++i) {
+        const std::string value = i == 0 ? "" : pieces[i];
+        const std::string words = fmt::format("--{} {}", name, value);
+        EXPECT_TRUE(parse(words, "", command).is_typed(name)) << words;
+        EXPECT_TRUE(parse("", fmt::format("{} = {}\n", name, value), command).is_set(name))
+            << words;
+        EXPECT_TRUE(command != kTrain || parse(words, "", kDoctor).is_typed(name)) << words;
+      }
+    }
+  }
+}
+
 TEST(Options, TheCommandLineOverridesTheConfig) {
   const Options options = parse("--batch=64 --steps 5 --nesterov off --mean -0.5,1",
                                 "batch = 8\nepochs = 9\nnesterov = yes\nlr = 1e-1\n");

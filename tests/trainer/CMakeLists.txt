@@ -14,10 +14,13 @@ lockstep_test_program(trainer_test
   SOURCES commands_test.cpp communication_test.cpp import_export_test.cpp
           onnx_interpreter.cpp interruption_test.cpp pytorch_test.cpp
           resume_test.cpp same_bits_test.cpp split_classifier_test.cpp training_test.cpp
-          inference_test.cpp
+          inference_test.cpp doctor_test.cpp option_effects_test.cpp
   LIBRARIES test_harness lockstep_proto GTest::gtest_main)
 set_source_files_properties(onnx_interpreter.cpp PROPERTIES COMPILE_OPTIONS -O1)
 add_dependencies(trainer_test trainer)
+
+add_test(NAME trainer.completion COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/completion_test.sh $<TARGET_FILE:trainer>)
+add_test(NAME trainer.options_page COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/options_page.py $<TARGET_FILE:trainer>)
 
 if(LOCKSTEP_CPU)
   include(GoogleTest)

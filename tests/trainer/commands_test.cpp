@@ -157,7 +157,7 @@ TEST(Commands, BenchStepGivesARate) {
 
 TEST(Commands, EachHasHelpAndTheVersionNamesTheLibraries) {
   for (const std::string command :
-       {"train", "pack", "inspect", "eval", "predict", "export", "bench"}) {
+       {"train", "pack", "inspect", "eval", "predict", "export", "bench", "doctor"}) {
     const Outcome outcome = trainer(command + " --help");
     EXPECT_EQ(outcome.code, 0);
     EXPECT_THAT(outcome.out, AllOf(HasSubstr(command), HasSubstr("--config FILE")));
