@@ -11,7 +11,6 @@
 #include "src/runtime/agreement.h"
 
 namespace lockstep {
-namespace {
 
 namespace fs = std::filesystem;
 
@@ -25,6 +24,8 @@ bool gpu_is_present() {
   return fs::exists("/dev/nvidiactl", ignored) ||
          fs::exists("/usr/lib/wsl/lib/libcuda.so.1", ignored);
 }
+
+namespace {
 
 // Beside the program in a build folder, and in lib/lockstep once installed.
 fs::path cuda_module_path() {
