@@ -102,25 +102,29 @@ std::vector<std::int32_t> renumbering(const SplitInfo& info, const std::vector<s
   return numbers;
 }
 
-void check_labels(const Split& split, const std::vector<std::int32_t>& numbers,
-                  const SplitInfo& agreed) {
+// Describes the first label that has no place among the agreed classes; empty if all have one.
+std::string first_misfit(const Split& split, const std::vector<std::int32_t>& numbers,
+                         const SplitInfo& agreed) {
   const SplitInfo& info = split.info();
   const auto fits = [&](std::int32_t number) { return number >= 0 && number < agreed.classes; };
-  if (numbers.empty() ? info.classes <= agreed.classes : std::ranges::all_of(numbers, fits)) return;
+  if (numbers.empty() ? info.classes <= agreed.classes : std::ranges::all_of(numbers, fits))
+    return {};
   for (Index sample = 0; sample < info.size; ++sample) {
     const std::int32_t label = split.label(sample);
     const std::int32_t number = numbers.empty() ? label : numbers[label];
     if (number < 0) {
-      reject("{}: the class '{}' is not among the training set's ({}); rename or remove it",
-             split.place(sample), info.class_name(label), listed(agreed.class_names));
+      return fmt::format(
+          "{}: the class '{}' is not among the training set's ({}); rename or remove it",
+          split.place(sample), info.class_name(label), listed(agreed.class_names));
     }
     if (!fits(number)) {
-      reject(
+      return fmt::format(
           "{}: the label {} is out of range for {} classes (0 to {}); mend the data, or check "
           "--classes and --label-base",
           split.place(sample), number, agreed.classes, agreed.classes - 1);
     }
   }
+  return {};
 }
 
 }  // namespace
@@ -161,17 +165,20 @@ void make_splits_agree(DataSet& data, const DataOptions& options) {
   for (SplitPtr& split : data.splits) {
     check_pixels(*split, first, channels, options.channels > 0);
     SplitInfo info = split->info();
+    const std::size_t earlier_notes = data.notes.size();
     auto numbers = renumbering(info, names, !options.class_names.empty(), data.notes);
     if (info.channels != channels) info.mean = info.deviation = {};
     info.channels = channels;
     info.classes = classes;
     info.class_names = names;
-    if (options.labels_optional && !numbers.empty() && std::ranges::max(numbers) < 0) {
-      data.notes.back() = "no class of the data is the network's, so the data counts as unlabelled";
+    if (const std::string misfit = first_misfit(*split, numbers, info); !misfit.empty()) {
+      if (!options.labels_optional) reject("{}", misfit);
+      data.notes.resize(earlier_notes);
+      data.notes.push_back(fmt::format(
+          "some classes of '{}' are not the network's, so it counts as unlabelled", info.name));
       info.labelled = false;
-      std::ranges::fill(numbers, 0);
+      numbers.assign(std::max(split->info().classes, std::ssize(numbers)), 0);
     }
-    check_labels(*split, numbers, info);
     if (std::ssize(names) > classes) info.class_names.resize(classes);
     split = std::make_shared<AdaptedSplit>(split, std::move(info), std::move(numbers));
   }

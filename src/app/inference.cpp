@@ -1,7 +1,6 @@
 #include "src/app/inference.h"
 
 #include <chrono>
-#include <utility>
 
 #include "src/app/engines.h"
 #include "src/app/settings.h"
@@ -9,50 +8,6 @@
 
 namespace lockstep {
 namespace {
-
-class WithoutLabels final : public io::Split {
- public:
-  WithoutLabels(io::SplitPtr inner, Index classes)
-      : Split(stripped(inner->info(), classes)), inner_(std::move(inner)) {}
-
-  std::int32_t label(Index /*sample*/) const override { return 0; }
-  std::string source(Index sample) const override { return inner_->source(sample); }
-  std::string place(Index sample) const override { return inner_->place(sample); }
-  std::uint64_t fingerprint() const override { return inner_->fingerprint(); }
-  void read_pixels(Index sample, std::span<std::byte> pixels) const override {
-    inner_->read_pixels(sample, pixels);
-  }
-  void read_encoded(Index sample, std::vector<std::byte>& file) const override {
-    inner_->read_encoded(sample, file);
-  }
-
- private:
-  static io::SplitInfo stripped(io::SplitInfo info, Index classes) {
-    info.labelled = false;
-    info.classes = classes;
-    info.class_names.clear();
-    return info;
-  }
-
-  io::SplitPtr inner_;
-};
-
-// Labels that do not fit the network are dropped. Any other fault shows again in the second try.
-io::ChosenData open_for_prediction(const std::string& path, const std::string& split,
-                                   io::DataOptions wishes) {
-  wishes.labels_optional = true;
-  try {
-    return io::open_for_evaluation(path, split, wishes);
-  } catch (const Error&) {
-    const Index classes = std::exchange(wishes.classes, 0);
-    wishes.class_names.clear();
-    io::ChosenData data = io::open_for_evaluation(path, split, wishes);
-    data.val = std::make_shared<WithoutLabels>(data.val, classes);
-    data.notes.emplace_back(
-        "some classes of the data are not the network's, so the data counts as unlabelled");
-    return data;
-  }
-}
 
 io::ChosenData open_data(Job& job, const std::string& command, const LoadedModel& loaded) {
   const Options& options = job.options;
@@ -64,9 +19,8 @@ io::ChosenData open_data(Job& job, const std::string& command, const LoadedModel
   wishes.classes = loaded.card.network.classes;
   wishes.class_names = loaded.card.class_names;
   wishes.channels = loaded.channels();
-  const std::string path = options.required("data", command);
-  return command == "predict" ? open_for_prediction(path, options.text("split"), wishes)
-                              : io::open_for_evaluation(path, options.text("split"), wishes);
+  wishes.labels_optional = command == "predict";
+  return io::open_for_evaluation(options.required("data", command), options.text("split"), wishes);
 }
 
 }  // namespace
