@@ -107,6 +107,8 @@ class CudaDevice : public Device {
     if (std::uncaught_exceptions() == 0) cudaDeviceSynchronize();
   }
 
+  const Gpu& gpu() const { return gpu_; }
+
   DeviceFacts facts() const override {
     const Index share = free_device_bytes() / gpu_.sharing_ranks;
     return {.kind = "cuda",
@@ -181,6 +183,10 @@ std::unique_ptr<Device> make_device(const DeviceOptions& options, const mpi::Clu
   return std::make_unique<CudaDevice>(options, cluster);
 }
 
+std::string gpu_of(const Device& device) {
+  return static_cast<const CudaDevice&>(device).gpu().identity;
+}
+
 std::string library_versions() {
   return fmt::format("CUDA {}.{}, {}, {}, {}", CUDART_VERSION / 1000, CUDART_VERSION % 1000 / 10,
                      cudnn_version(), Dense::library_version(), nccl_version());
@@ -190,7 +196,7 @@ std::string library_versions() {
 }  // namespace lockstep::cuda
 
 extern "C" const lockstep::cuda::Module* lockstep_cuda_module() {
-  static const lockstep::cuda::Module module{lockstep::cuda::make_device,
-                                             lockstep::cuda::library_versions};
+  static const lockstep::cuda::Module module{
+      lockstep::cuda::make_device, lockstep::cuda::library_versions, lockstep::cuda::gpu_of};
   return &module;
 }

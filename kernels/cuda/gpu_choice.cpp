@@ -4,6 +4,7 @@
 #include <map>
 #include <numeric>
 #include <set>
+#include <span>
 #include <vector>
 
 #include "kernels/base/error.h"
@@ -110,7 +111,11 @@ Gpu take_gpu(const mpi::Cluster& cluster, Transport transport) {
     reject("GPU {} on {} cannot be used: {}; see in nvidia-smi whether another job holds it",
            ordinal, cluster.host_of(rank), cudaGetErrorString(status));
   }
+  std::string identity = fmt::format("GPU {} of {}, GPU-", ordinal, visible[rank].size());
+  for (const char byte : std::span(properties.uuid.bytes, 4))
+    identity += fmt::format("{:02x}", static_cast<unsigned char>(byte));
   return {.model = properties.name,
+          .identity = identity,
           .generation = properties.major,
           .multiprocessors = properties.multiProcessorCount,
           .total_bytes = static_cast<Index>(properties.totalGlobalMem),

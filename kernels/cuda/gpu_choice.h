@@ -9,7 +9,8 @@ namespace lockstep::cuda {
 
 struct Gpu {
   std::string model;
-  int generation = 0;  // the major number of its compute capability
+  std::string identity;  // "GPU 1 of 4, GPU-5d3e07f2"; the UUID starts as in `nvidia-smi -L`
+  int generation = 0;    // the major number of its compute capability
   int multiprocessors = 0;
   Index total_bytes = 0;
   int sharing_ranks = 1;  // this one included

@@ -15,6 +15,8 @@ struct Module {
   std::unique_ptr<Device> (*make_device)(const DeviceOptions& options, const mpi::Cluster& cluster);
   // "CUDA 13.0, cuDNN 9.19.0, cuBLAS 13.0.0, NCCL 2.28.9"; needs no GPU.
   std::string (*library_versions)();
+  // Which GPU a device of this module has taken.
+  std::string (*gpu_of)(const Device& device);
 };
 
 }  // namespace lockstep::cuda

@@ -75,7 +75,9 @@ BackEnd open_back_end(DeviceWish wish, const DeviceOptions& options, const mpi::
   if (cluster.world().max(wants_gpu ? 1 : 0) == 0) return open_cpu(options, cluster);
   const cuda::Module* module = nullptr;
   on_every_rank(cluster.world(), [&] { module = &load_cuda_module(); });
-  return {module->make_device(options, cluster), module->library_versions()};
+  BackEnd back_end{module->make_device(options, cluster), module->library_versions()};
+  back_end.gpu = module->gpu_of(*back_end.device);
+  return back_end;
 }
 
 std::string describe_back_ends() {

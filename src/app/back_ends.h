@@ -14,6 +14,7 @@ enum class DeviceWish { automatic, cpu, cuda };
 struct BackEnd {
   std::unique_ptr<Device> device;
   std::string libraries;  // with their versions
+  std::string gpu;        // which one; empty on the CPU
 };
 
 bool gpu_is_present();  // for this rank; it may still be unusable

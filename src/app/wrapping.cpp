@@ -1,9 +1,9 @@
 #include "src/app/wrapping.h"
 
-#include <fmt/core.h>
-
 #include <sstream>
 #include <utility>
+
+#include "kernels/base/format.h"
 
 namespace lockstep {
 

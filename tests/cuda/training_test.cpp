@@ -290,6 +290,16 @@ TEST_F(Launch, TooFewGpusAreRefusedUnlessRanksMayShare) {
               ElementsAre(4, 4));
 }
 
+TEST_F(Launch, TheDoctorNamesEachRanksGpu) {
+  const Outcome outcome =
+      Process("env CUDA_VISIBLE_DEVICES=4,6,7 " + trainer_command("doctor --device cuda --json", 2))
+          .wait();
+  ASSERT_EQ(outcome.code, 0) << outcome;
+  const Json report(outcome.out);
+  EXPECT_EQ(report.text("placement/0/gpu"), "GPU 0 of 3, GPU-04000000");
+  EXPECT_EQ(report.text("placement/1/gpu"), "GPU 1 of 3, GPU-06000000");
+}
+
 TEST_F(Launch, ARankWithoutAGpuEndsTheJob) {
   EXPECT_TRUE(refused(start_with("[ $RANK = 0 ] || export CUDA_VISIBLE_DEVICES="),
                       {"no usable GPU", "--device cpu"}));

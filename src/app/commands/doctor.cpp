@@ -11,7 +11,7 @@ ExitCode examine(Job& job) {
   check_out(exam, check_inputs(exam));
   // Last, since a device that fails on one rank can leave the others waiting for good.
   const BackEnd back_end = check_device(exam);
-  check_placement(exam, back_end.device.get());
+  check_placement(exam, back_end);
   check_sums(exam, back_end.device.get());
   exam.conclude();
   return ExitCode::finished;

@@ -92,9 +92,10 @@ std::vector<Place> collect_places(const Examination& exam, const DeviceFacts& de
 
 }  // namespace
 
-void check_placement(Examination& exam, const Device* device) {
+void check_placement(Examination& exam, const BackEnd& back_end) {
   const std::vector<Place> places =
-      collect_places(exam, device != nullptr ? device->facts() : DeviceFacts{.threads = 0});
+      collect_places(exam, back_end.device ? back_end.device->facts() : DeviceFacts{.threads = 0});
+  const ByRank gpus = exam.collect(back_end.gpu);
   const char* own_gpus = std::getenv("CUDA_VISIBLE_DEVICES");
   const ByRank visible_gpus = exam.collect(own_gpus != nullptr ? own_gpus : "all");
   if (!exam.job.cluster.is_root()) return;
@@ -111,13 +112,13 @@ void check_placement(Examination& exam, const Device* device) {
     JsonObject entry;
     entry.set("rank", rank).set("host", place.host).set("node", place.node);
     entry.set("cores", runs_text(place.cores)).set("threads", place.threads);
-    entry.set("device_model", place.model).set("visible_gpus", visible_gpus[rank]);
+    entry.set("device_model", place.model).set("gpu", gpus[rank]);
+    entry.set("visible_gpus", visible_gpus[rank]);
     exam.facts.append("placement", entry.set("shares_gpu", place.shares_gpu));
     if (rank >= rows) continue;
     std::string text = "none";
     if (place.device == "cpu") text = "cpu, " + counted(place.threads, "thread");
-    if (place.device == "cuda")
-      text = fmt::format("{} (visible: {})", place.model, visible_gpus[rank]);
+    if (place.device == "cuda") text = fmt::format("{} ({})", place.model, gpus[rank]);
     row(rank, place.host, place.node, runs_text(place.cores, 4), text);
   }
   if (std::ssize(places) > rows) {

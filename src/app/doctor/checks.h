@@ -12,7 +12,7 @@ void check_out(Examination& exam, Index checkpoint_bytes);
 // The result has no device if any rank could not open its own.
 BackEnd check_device(Examination& exam);
 // `device` may be null in these two.
-void check_placement(Examination& exam, const Device* device);
+void check_placement(Examination& exam, const BackEnd& back_end);
 void check_sums(Examination& exam, Device* device);
 
 }  // namespace lockstep::doctor
