@@ -1,18 +1,18 @@
 add_library(lockstep_plan STATIC
   plan/arena_layout.cpp plan/batch_split.cpp plan/costs.cpp plan/evaluation_step.cpp
   plan/input_packet.cpp plan/lane_order.cpp plan/local_sum.cpp plan/memory_fit.cpp
-  plan/memory_plan.cpp plan/model_tensors.cpp plan/reduction.cpp plan/route.cpp
-  plan/split_head.cpp plan/stamps.cpp plan/sum_tree.cpp plan/training_step.cpp plan/update.cpp)
+  plan/memory_plan.cpp plan/model_tensors.cpp plan/reduction.cpp plan/route.cpp plan/split_head.cpp
+  plan/stamps.cpp plan/sum_tree.cpp plan/training_step.cpp plan/update.cpp)
 target_link_libraries(lockstep_plan PUBLIC lockstep_layers)
 
 add_library(lockstep_train STATIC
   infer/comparison.cpp infer/evaluator.cpp infer/score.cpp infer/top_classes.cpp
-  runtime/agreement.cpp runtime/arenas.cpp runtime/executor.cpp runtime/feed.cpp
+  runtime/agreement.cpp runtime/arenas.cpp runtime/executor.cpp runtime/feed.cpp runtime/heap.cpp
   runtime/json_object.cpp runtime/log.cpp runtime/model_card.cpp runtime/readback.cpp
-  runtime/heap.cpp runtime/weights.cpp
-  train/accountant.cpp train/checkpoint.cpp train/checkpoint_reader.cpp
-  train/loop.cpp train/run_folder.cpp train/schedule.cpp
-  train/arena_values.cpp train/replicas.cpp train/stop_vote.cpp train/trainer.cpp
+  runtime/weights.cpp
+  train/accountant.cpp train/arena_values.cpp train/checkpoint.cpp train/checkpoint_reader.cpp
+  train/loop.cpp train/replicas.cpp train/run_folder.cpp train/schedule.cpp train/stop_vote.cpp
+  train/trainer.cpp
   train/hooks/checkpoints.cpp train/hooks/console.cpp train/hooks/divergence.cpp
   train/hooks/metrics_log.cpp train/hooks/pausing.cpp train/hooks/summary.cpp
   train/hooks/tensorboard.cpp train/hooks/timeline.cpp train/hooks/validation.cpp
@@ -28,25 +28,24 @@ add_library(lockstep_exchange STATIC
 target_link_libraries(lockstep_exchange PUBLIC lockstep_train)
 
 add_library(lockstep_options STATIC
+  app/wrapping.cpp
   app/options/command_line.cpp app/options/option_table.cpp app/options/options.cpp
-  app/options/value_kind.cpp app/wrapping.cpp)
+  app/options/value_kind.cpp)
 target_link_libraries(lockstep_options PUBLIC lockstep_train PRIVATE Boost::program_options)
 
 add_executable(trainer
-  app/back_ends.cpp app/generated_run.cpp app/inference.cpp app/job.cpp app/main.cpp
-  app/model_choice.cpp app/pictures.cpp app/resuming.cpp app/settings.cpp app/tuning.cpp
-  app/announcements.cpp app/engines.cpp app/loaded_model.cpp app/prediction_text.cpp
-  app/training_data.cpp app/verified_sums.cpp app/completion.cpp app/versions.cpp
+  app/announcements.cpp app/back_ends.cpp app/completion.cpp app/engines.cpp app/generated_run.cpp
+  app/inference.cpp app/job.cpp app/loaded_model.cpp app/main.cpp app/model_choice.cpp
+  app/pictures.cpp app/prediction_text.cpp app/resuming.cpp app/settings.cpp app/training_data.cpp
+  app/tuning.cpp app/verified_sums.cpp app/versions.cpp
+  app/commands/bench.cpp app/commands/bench_allreduce.cpp app/commands/bench_loader.cpp
+  app/commands/bench_projection.cpp app/commands/bench_step.cpp app/commands/command_table.cpp
+  app/commands/doctor.cpp app/commands/eval.cpp app/commands/export.cpp app/commands/inspect.cpp
+  app/commands/inspect_data.cpp app/commands/inspect_model.cpp app/commands/inspect_plan.cpp
+  app/commands/pack.cpp app/commands/predict.cpp app/commands/train.cpp
   app/doctor/check_inputs.cpp app/doctor/check_out.cpp app/doctor/check_placement.cpp
   app/doctor/check_software.cpp app/doctor/check_sums.cpp app/doctor/examination.cpp
-  app/doctor/finding.cpp app/doctor/placement.cpp
-  app/commands/command_table.cpp app/commands/doctor.cpp
-  app/commands/bench.cpp app/commands/bench_allreduce.cpp app/commands/bench_loader.cpp
-  app/commands/bench_projection.cpp app/commands/bench_step.cpp
-  app/commands/eval.cpp app/commands/export.cpp
-  app/commands/inspect.cpp app/commands/inspect_data.cpp app/commands/inspect_model.cpp
-  app/commands/inspect_plan.cpp app/commands/pack.cpp app/commands/predict.cpp
-  app/commands/train.cpp)
+  app/doctor/finding.cpp app/doctor/placement.cpp)
 # The CUDA module takes these three from the program, so all of their code must be in it.
 target_link_libraries(trainer PRIVATE
   -Wl,--whole-archive lockstep_mpi lockstep_api lockstep_base -Wl,--no-whole-archive

@@ -17,3 +17,9 @@ target_compile_definitions(lockstep_cpu PRIVATE
 # These rely on the compiler to vectorise the shared formulas and to unroll loops over colours.
 set_source_files_properties(vector/arena.cpp ends.cpp PROPERTIES
   COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
+# UBSan's checks of pointers push these kernels' arrays of vectors out of the registers, and each
+# then takes minutes to compile. ASan still sees every access.
+if(LOCKSTEP_SANITIZE MATCHES undefined)
+  set_source_files_properties(conv/depthwise.cpp conv/matrix.cpp conv/winograd_transforms.cpp
+    PROPERTIES COMPILE_OPTIONS -fno-sanitize=alignment,null,pointer-overflow,object-size,vptr)
+endif()
