@@ -90,6 +90,14 @@ std::vector<float> read_rows(const SealedFile& file, Range bytes, Index classes,
   return values;
 }
 
+CheckpointFile read_metadata(const h5::Reader& reader) {
+  CheckpointFile contents;
+  for (const std::string& key : reader.attribute_names("metadata")) {
+    contents.metadata[key] = reader.attribute_texts("metadata", key).value().at(0);
+  }
+  return contents;
+}
+
 }  // namespace
 
 void write_checkpoint(const std::filesystem::path& path, const CheckpointFile& contents,
@@ -103,14 +111,16 @@ CheckpointFile read_checkpoint(const std::filesystem::path& path) {
   return read_first_part(path, 1);
 }
 
+CheckpointFile read_without_tensors(const std::filesystem::path& path) {
+  SealedFile(path).check_all_but_classes();
+  return read_metadata(h5::Reader(path));
+}
+
 CheckpointFile read_first_part(const std::filesystem::path& path, Index parts) {
   const SealedFile file(path);
   file.check_all_but_classes();
   const h5::Reader reader(path);
-  CheckpointFile contents;
-  for (const std::string& key : reader.attribute_names("metadata")) {
-    contents.metadata[key] = reader.attribute_texts("metadata", key).value().at(0);
-  }
+  CheckpointFile contents = read_metadata(reader);
   for (const std::string& group : reader.texts(reader.get("groups"))) {
     std::vector<NamedTensor>& tensors = contents.groups[group];
     for (const std::string& name : reader.texts(reader.get("order/" + group))) {

@@ -13,6 +13,8 @@
 
 namespace lockstep::io {
 
+constexpr auto kWeightsGroup = "weights";
+
 struct CheckpointFile {
   std::map<std::string, std::string> metadata;
   // Such as "weights" and "first_slot"; a group's name has no '/'. Tensors keep their order.
@@ -39,6 +41,7 @@ void write_checkpoint(const std::filesystem::path& path, const CheckpointFile& c
 
 // These throw DamagedCheckpoint; a plain Error for a missing file or one of a newer format.
 CheckpointFile read_checkpoint(const std::filesystem::path& path);
+CheckpointFile read_without_tensors(const std::filesystem::path& path);
 // Of the tensors `by_class`, only the first `even_share` of `parts`.
 CheckpointFile read_first_part(const std::filesystem::path& path, Index parts);
 // The same for another part, with nothing else: values in the order of groups and tensors.

@@ -1,5 +1,7 @@
 #include "src/app/job.h"
 
+#include <algorithm>
+#include <filesystem>
 #include <sstream>
 
 #include "kernels/base/error.h"
@@ -30,6 +32,21 @@ std::string shared_options(const Options& options, CommandBit command) {
   return lines;
 }
 
+void reject_outputs_that_are_inputs(const Options& options) {
+  std::vector<std::string> inputs = options.arguments;
+  for (const char* name : {"config", "from", "data", "val", "load", "resume"})
+    inputs.push_back(options.text(name));
+  for (const char* name : {"out", "logits", "sheet", "graphviz", "timeline"}) {
+    const std::string output = options.text(name);
+    std::error_code absent;
+    const auto is_output = [&](const std::string& input) {
+      return std::filesystem::equivalent(input, output, absent);
+    };
+    if (std::filesystem::is_regular_file(output, absent) && std::ranges::any_of(inputs, is_output))
+      reject("--{} {} would replace a file that this command reads; name another", name, output);
+  }
+}
+
 }  // namespace
 
 Job::Job(CommandBit command, Options given)
@@ -45,6 +62,7 @@ Job::Job(CommandBit command, Options given)
     if (command != kDoctor) require_same("build", hash_of_program());
     require_same("options", shared_options(options, command));
   }
+  on_root(world(), [&] { reject_outputs_that_are_inputs(options); });
   for (const OptionSpec* spec : all_options()) {
     if (!options.is_typed(spec->name) || options.applies(*spec)) continue;
     const std::string& other = spec->only_with.option;

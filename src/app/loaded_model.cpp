@@ -15,7 +15,7 @@ io::CheckpointFile read_keras(const std::filesystem::path& path, Log& log) {
   keras::Imported imported = keras::import_file(path);
   for (const std::string& note : imported.notes) log.warning("{}: {}", path.string(), note);
   io::CheckpointFile file;
-  file.groups["weights"] = std::move(imported.weights);
+  file.groups[io::kWeightsGroup] = std::move(imported.weights);
   file.metadata["model"] = imported.card.to_json();
   file.metadata["keras.open_size"] = std::to_string(static_cast<int>(imported.open_size));
   for (const std::string& note : imported.training_notes)
@@ -39,14 +39,14 @@ io::CheckpointFile read_weights(const std::filesystem::path& path, Log& log,
   if (io::is_engine(path)) {
     io::EngineFile engine = io::read_engine(path);
     file.metadata = {{"model", engine.model}, {"precision", engine.precision}};
-    file.groups["weights"] = std::move(engine.tensors);
+    file.groups[io::kWeightsGroup] = std::move(engine.tensors);
     return file;
   }
   if (path.extension() == ".safetensors") {
     io::Safetensors contents = io::read_safetensors(path);
     if (contents.metadata.contains(kCardKeyInSafetensors))
       file.metadata["model"] = contents.metadata[kCardKeyInSafetensors];
-    file.groups["weights"] = std::move(contents.tensors);
+    file.groups[io::kWeightsGroup] = std::move(contents.tensors);
     return file;
   }
   if (std::filesystem::is_regular_file(path) && !io::is_checkpoint(path)) {
@@ -86,10 +86,10 @@ LoadedModel load_model(Job& job, const std::string& path) {
   io::CheckpointFile file;
   CheckpointReader reader(job.world(), job.options.is_on("shard-classifier"));
   reader.on_root([&](const io::ReadCheckpoint& read) { file = read_weights(path, job.log, read); });
-  std::erase_if(file.groups, [](const auto& group) { return group.first != "weights"; });
+  std::erase_if(file.groups, [](const auto& group) { return group.first != io::kWeightsGroup; });
   reader.broadcast(file);
 
-  LoadedModel loaded{path, std::move(file.groups["weights"])};
+  LoadedModel loaded{path, std::move(file.groups[io::kWeightsGroup])};
   loaded.precision = file.metadata["precision"];
   if (file.metadata.contains("run"))
     loaded.run_options = decode({file.metadata}, path).identity.options;

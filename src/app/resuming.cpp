@@ -84,6 +84,8 @@ std::optional<Resumed> find_checkpoint(Job& job, const RunFolder* folder) {
         "branch off",
         path);
   }
+  // A job that leaves out --keep must not thin out what the earlier ones kept.
+  if (own_options.contains("keep")) job.options.assume("keep", own_options.at("keep"));
   own->is_newest_in_folder = true;
   return own;
 }

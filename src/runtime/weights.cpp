@@ -162,7 +162,7 @@ std::string hash_of(const Weights& weights, const io::OtherRows& other_rows) {
     XXH3_64bits_reset_withSeed(state.get(),
                                XXH3_64bits_withSeed(tensor.name.data(), tensor.name.size(), hash));
     add(std::as_bytes(std::span(tensor.values)));
-    if (!tensor.is_whole()) other_rows("weights", tensor.name, add);
+    if (!tensor.is_whole()) other_rows(io::kWeightsGroup, tensor.name, add);
     hash = XXH3_64bits_digest(state.get());
   }
   return fmt::format("{:016x}", hash);

@@ -15,7 +15,7 @@ class Arena {
   Arena(const Trainer& trainer, const std::string& group)
       : device_(trainer.device()),
         step_(trainer.plan()),
-        is_slot_(group != kWeightsGroup),
+        is_slot_(group != io::kWeightsGroup),
         tensor_(!is_slot_                  ? step_.model.weights
                 : group == kFirstSlotGroup ? step_.optimizer.first_slot
                                            : step_.optimizer.second_slot) {}
@@ -122,7 +122,7 @@ void with_arena_values(const mpi::Group& ranks, const Trainer& trainer,
 io::OtherRows copy_arena_values(const mpi::Group& ranks, const Trainer& trainer) {
   const ModelTensors& model = trainer.plan().model;
   std::map<std::string, HostArena> copies;
-  for (const char* group : {kWeightsGroup, kFirstSlotGroup, kSecondSlotGroup}) {
+  for (const char* group : {io::kWeightsGroup, kFirstSlotGroup, kSecondSlotGroup}) {
     const Arena arena(trainer, group);
     if (!arena.tensor()) continue;
     HostArena& copy = copies[group];

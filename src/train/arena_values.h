@@ -7,7 +7,6 @@
 // ranks share them. Both calls are collective.
 namespace lockstep {
 
-constexpr auto kWeightsGroup = "weights";
 constexpr auto kFirstSlotGroup = "first_slot";
 constexpr auto kSecondSlotGroup = "second_slot";
 

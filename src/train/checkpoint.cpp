@@ -69,7 +69,7 @@ io::CheckpointFile encode(Checkpoint checkpoint, const Graph& graph) {
   file.metadata = {{"model", identity.card.to_json()},
                    {"options", text_of(identity.options)},
                    {"run", text_of(run)}};
-  file.groups[kWeightsGroup] = std::move(state.weights);
+  file.groups[io::kWeightsGroup] = std::move(state.weights);
   file.groups[kFirstSlotGroup] = std::move(state.first_slot);
   if (!state.second_slot.empty()) file.groups[kSecondSlotGroup] = std::move(state.second_slot);
   if (const std::optional<Classifier> classifier = find_classifier(graph)) {
@@ -91,7 +91,7 @@ Checkpoint decode(io::CheckpointFile file, const std::string& path) {
                          .platform = run.at("platform"),
                          .sums = decode_sums(run.value("measured_sums", json()))},
             .state = {.step = run.at("step"),
-                      .weights = std::move(file.groups[kWeightsGroup]),
+                      .weights = std::move(file.groups[io::kWeightsGroup]),
                       .first_slot = std::move(file.groups[kFirstSlotGroup]),
                       .second_slot = std::move(file.groups[kSecondSlotGroup]),
                       .update = {.updates = run.at("updates"),

@@ -8,10 +8,31 @@
 #include <map>
 
 #include "io/files/atomic_write.h"
+#include "src/train/checkpoint.h"
 
 namespace lockstep {
 
 namespace fs = std::filesystem;
+namespace {
+
+// -1 if the name has none.
+Index step_named_by(const fs::path& checkpoint) {
+  const std::string name = checkpoint.filename();
+  Index step = -1;
+  if (name.starts_with("step-")) std::from_chars(name.data() + 5, name.data() + name.size(), step);
+  return step;
+}
+
+// -1 if the file is damaged.
+Index step_in(const fs::path& checkpoint) {
+  try {
+    return decode(io::read_without_tensors(checkpoint), checkpoint).state.step;
+  } catch (const io::DamagedCheckpoint&) {
+    return -1;
+  }
+}
+
+}  // namespace
 
 RunFolder RunFolder::make_new(const fs::path& parent) {
   const std::time_t now = std::time(nullptr);
@@ -44,6 +65,17 @@ void RunFolder::prepare() const {
   io::remove_unfinished_writes(checkpoints());
 }
 
+void RunFolder::set_results_aside(Log& log) const {
+  for (const fs::path& file : {metrics(), summary()}) {
+    if (!fs::is_regular_file(file) || fs::is_empty(file)) continue;
+    int number = 1;
+    const auto aside = [&] { return fmt::format("{}.{}", file.string(), number); };
+    while (fs::exists(aside())) ++number;
+    fs::rename(file, aside());
+    log.warning("no checkpoint goes with {}, so it is now {}", file.string(), aside());
+  }
+}
+
 void RunFolder::write_config(const std::string& text, Log& log) const {
   const std::string heading = "# The effective options of this run, which each job writes anew.";
   fs::path file = path_ / "config.ini";
@@ -64,10 +96,7 @@ std::vector<fs::path> RunFolder::checkpoints_newest_first() const {
   if (!fs::is_directory(checkpoints())) return {};
   std::map<Index, fs::path, std::greater<>> by_step;
   for (const fs::path& path : fs::directory_iterator(checkpoints())) {
-    const std::string name = path.filename();
-    Index step = -1;
-    if (name.starts_with("step-"))
-      std::from_chars(name.data() + 5, name.data() + name.size(), step);
+    const Index step = step_named_by(path);
     if (step >= 0 && path == checkpoint(step)) by_step[step] = path;
   }
   std::vector<fs::path> paths;
@@ -76,10 +105,19 @@ std::vector<fs::path> RunFolder::checkpoints_newest_first() const {
   return paths;
 }
 
+bool RunFolder::has_checkpoints() const {
+  return !checkpoints_newest_first().empty() || fs::exists(best_checkpoint());
+}
+
 std::optional<FoundCheckpoint> RunFolder::newest_checkpoint(Log& log,
                                                             const io::ReadCheckpoint& read) const {
   std::vector<fs::path> candidates = checkpoints_newest_first();
-  if (fs::exists(best_checkpoint())) candidates.push_back(best_checkpoint());
+  if (fs::exists(best_checkpoint())) {
+    // A run that went back behind its best would not know of it, and replace it with a worse one.
+    const Index best_step = step_in(best_checkpoint());
+    const auto is_older = [&](const fs::path& path) { return step_named_by(path) < best_step; };
+    candidates.insert(std::ranges::find_if(candidates, is_older), best_checkpoint());
+  }
   std::vector<fs::path> damaged;
   for (const fs::path& path : candidates) {
     try {

@@ -33,9 +33,12 @@ class RunFolder {
 
   // For the job that has claimed the folder: makes it ready, and clears away a killed job's drafts.
   void prepare() const;
+  // For a run that starts afresh: renames an earlier one's metrics and summary.
+  void set_results_aside(Log& log) const;
   // As config.ini, unless that is a file of the user's.
   void write_config(const std::string& text, Log& log) const;
 
+  bool has_checkpoints() const;
   // Passes over damaged ones with a notice. Rejects a folder in which all are damaged.
   std::optional<FoundCheckpoint> newest_checkpoint(Log& log, const io::ReadCheckpoint& read) const;
   // Renames them, so that they do not count as kept.

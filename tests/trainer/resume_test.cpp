@@ -112,6 +112,7 @@ TEST_F(Resume, PassesOverATruncatedAndAFlippedCheckpoint) {
   run.pause(recipe + "--checkpoint-every 3 --stop-after-steps 9");
   const std::vector<fs::path> files = run.checkpoints();
   ASSERT_EQ(files.size(), 3U);
+  fs::remove(run.path() / "checkpoints/best.h5");
   fs::resize_file(files[2], fs::file_size(files[2]) / 2);
   std::string bytes = read_text(files[1]);
   bytes[bytes.size() / 2] ^= 4;
@@ -122,6 +123,56 @@ TEST_F(Resume, PassesOverATruncatedAndAFlippedCheckpoint) {
   EXPECT_THAT(outcome.err, AllOf(HasSubstr("step-00000009.h5"), HasSubstr("step-00000006.h5")));
   EXPECT_THAT(outcome.out, HasSubstr("resuming at step 3"));
   expect_undisturbed();
+}
+
+TEST_F(Resume, FromTheBestIfAKillLeftNothingNewer) {
+  const std::string options = recipe + "--checkpoint-every 3 ";
+  run.pause(options + "--stop-after-steps 5");
+  fs::remove(run.checkpoints().back());
+  EXPECT_THAT(run.start(options).out, HasSubstr("resuming at step 4"));
+  expect_undisturbed();
+}
+
+TEST_F(Resume, KeepsAsManyAsTheRunDidUnlessTold) {
+  run.finish(recipe + "--checkpoint-every 2 --keep 10");
+  EXPECT_EQ(run.finish(recipe).checkpoints().size(), 6U);
+  EXPECT_EQ(run.finish(recipe + "--keep 2").checkpoints().size(), 2U);
+}
+
+TEST_F(Resume, KeepsRowsBehindABlankLine) {
+  const fs::path metrics = run.pause(recipe + "--stop-after-steps 5").path() / "metrics.jsonl";
+  const std::string rows = "\n" + read_text(metrics);
+  write_text(metrics, rows);
+  run.finish(recipe);
+  EXPECT_THAT(read_text(metrics), ::testing::StartsWith(rows));
+}
+
+TEST_F(Resume, AFreshStartSetsEarlierResultsAside) {
+  for (const std::string number : {"1", "2"}) {
+    const std::string metrics = read_text(run.finish(recipe).path() / "metrics.jsonl");
+    const std::string summary = read_text(run.path() / "summary.json");
+    fs::remove_all(run.path() / "checkpoints");
+    run.pause(recipe + "--stop-after-steps 1");
+    EXPECT_EQ(read_text(run.path() / ("metrics.jsonl." + number)), metrics);
+    EXPECT_EQ(read_text(run.path() / ("summary.json." + number)), summary);
+    EXPECT_EQ(run.column("step"), std::vector<double>{1});
+  }
+}
+
+TEST_F(Resume, NoOutputReplacesAnInput) {
+  const std::string checkpoint = run.finish(recipe).checkpoints().back();
+  const std::string weights = folder / "weights.safetensors";
+  ASSERT_EQ(trainer(fmt::format("export --load {} --out {}", checkpoint, weights)).code, 0);
+  const std::string before = read_text(checkpoint) + read_text(weights);
+  for (const std::string& command :
+       {fmt::format("export --load {0} --out {0}", weights),
+        fmt::format("predict {1} --load {0} --out p.csv --logits {0}", weights, data),
+        fmt::format("train {1} --load {0} --timeline {0}", checkpoint, data),
+        fmt::format("inspect {0} --sheet {0}", checkpoint),
+        fmt::format("inspect {0} --graphviz {0}", checkpoint)}) {
+    EXPECT_TRUE(refused(trainer(command), {"would replace"})) << command;
+  }
+  EXPECT_TRUE(read_text(checkpoint) + read_text(weights) == before);
 }
 
 TEST_F(Resume, NeverStartsOverInSilence) {

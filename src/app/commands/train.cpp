@@ -56,16 +56,29 @@ class Output {
   const RunFolder& open(const std::optional<Resumed>& resumed) {
     on_root(job_.world(), [&] {
       if (!folder_) folder_ = RunFolder::make_new("runs");
-      if (!claim_) claim_.emplace(folder_->path());
+      if (!claim_) claim_late();
       job_.options.assume("out", folder_->path());
       folder_->prepare();
-      if (resumed && resumed->is_newest_in_folder) RunFolder::set_aside(resumed->damaged);
+      if (resumed && resumed->is_newest_in_folder) {
+        RunFolder::set_aside(resumed->damaged);
+      } else {
+        folder_->set_results_aside(job_.log);
+      }
       folder_->write_config(ini_text(job_.options, kTrain), job_.log);
     });
     return folder_.emplace(job_.world().broadcast(job_.options.text("out")));
   }
 
  private:
+  void claim_late() {
+    claim_.emplace(folder_->path());
+    if (!folder_->has_checkpoints()) return;
+    reject(
+        "another job has begun a run in {} while this one was starting. Start this one again to "
+        "continue that run, or give another --out",
+        folder_->path().string());
+  }
+
   Job& job_;
   std::optional<RunFolder> folder_;
   std::optional<io::FolderClaim> claim_;

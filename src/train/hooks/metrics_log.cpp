@@ -15,7 +15,7 @@ void drop_rows_beyond(const std::filesystem::path& path, Index step, bool step_i
   std::uintmax_t kept = 0;
   for (std::string row; std::getline(file, row) && !file.eof(); kept += row.size() + 1) {
     const std::size_t key = row.find("\"step\":");
-    if (key == std::string::npos) break;
+    if (key == std::string::npos) continue;
     const Index row_step = std::strtoll(&row[key + 7], nullptr, 10);
     const bool is_validation = row.starts_with(R"({"phase":"val")");
     if (row_step > step || (row_step == step && is_validation && !step_is_validated)) break;
