@@ -57,7 +57,8 @@ add_library(
   sources/idx.cpp
   sources/parts.cpp
   sources/scratch_space.cpp
-  sources/sources.cpp)
+  sources/sources.cpp
+  sources/split_names.cpp)
 target_link_libraries(
   lockstep_io
   PUBLIC lockstep_base

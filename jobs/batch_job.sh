@@ -17,7 +17,7 @@ is_given() {
     [[ $word == --config || $word == --config=* ]] || continue
     value=${word#--config=}
     [[ $word != --config ]] || value=${command[i + 1]:-}
-    grep -sqiP "^\s*$1\s*=(?!\s*(off|no|false)\s*$)" "$value" && return 0
+    grep -sqiP "^\s*${1//-/[-_]}\s*[=:](?!\s*(off|no|false)\s*$)" "$value" && return 0
   done
   return 1
 }

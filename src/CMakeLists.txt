@@ -8,8 +8,8 @@ target_link_libraries(lockstep_plan PUBLIC lockstep_layers)
 add_library(lockstep_train STATIC
   infer/comparison.cpp infer/evaluator.cpp infer/score.cpp infer/top_classes.cpp
   runtime/agreement.cpp runtime/arenas.cpp runtime/executor.cpp runtime/feed.cpp runtime/heap.cpp
-  runtime/json_object.cpp runtime/log.cpp runtime/model_card.cpp runtime/readback.cpp
-  runtime/weights.cpp
+  runtime/initial_weights.cpp runtime/json_object.cpp runtime/log.cpp runtime/model_card.cpp
+  runtime/number_text.cpp runtime/readback.cpp runtime/weights.cpp
   train/accountant.cpp train/arena_values.cpp train/checkpoint.cpp train/checkpoint_reader.cpp
   train/loop.cpp train/replicas.cpp train/run_folder.cpp train/schedule.cpp train/stop_vote.cpp
   train/trainer.cpp
@@ -49,7 +49,7 @@ add_executable(trainer
 # The CUDA module takes these three from the program, so all of their code must be in it.
 target_link_libraries(trainer PRIVATE
   -Wl,--whole-archive lockstep_mpi lockstep_api lockstep_base -Wl,--no-whole-archive
-  lockstep_exchange lockstep_options HDF5::HDF5 Boost::headers system::xxhash ${CMAKE_DL_LIBS})
+  lockstep_exchange lockstep_options Boost::headers system::xxhash ${CMAKE_DL_LIBS})
 set_target_properties(trainer PROPERTIES ENABLE_EXPORTS ON RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 set_source_files_properties(app/versions.cpp PROPERTIES COMPILE_DEFINITIONS LOCKSTEP_VERSION="${PROJECT_VERSION}")
 target_compile_definitions(trainer PRIVATE LOCKSTEP_HAS_CPU=$<BOOL:${LOCKSTEP_CPU}>)

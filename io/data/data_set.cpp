@@ -7,6 +7,7 @@
 #include "io/formats/checkpoint_file.h"
 #include "io/pack/packed_set.h"
 #include "io/sources/sources.h"
+#include "io/sources/split_names.h"
 #include "io/text.h"
 #include "kernels/base/error.h"
 

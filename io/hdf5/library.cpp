@@ -7,6 +7,9 @@ extern "C" {
 #include <cerrno>
 #include <cstdint>
 
+#include "io/hdf5/version.h"
+#include "kernels/base/format.h"
+
 namespace lockstep::io::h5 {
 namespace {
 
@@ -55,6 +58,13 @@ Handle::~Handle() {
   if (id_ < 0) return;
   const auto held = lock();
   H5Idec_ref(id_);
+}
+
+std::string version() {
+  const auto held = lock();
+  unsigned major = 0, minor = 0, release = 0;
+  H5get_libversion(&major, &minor, &release);
+  return fmt::format("{}.{}.{}", major, minor, release);
 }
 
 std::string last_error() {

@@ -11,6 +11,7 @@
 #include "io/hdf5/reader.h"
 #include "io/limits.h"
 #include "io/sources/parts.h"
+#include "io/sources/split_names.h"
 #include "io/text.h"
 #include "kernels/base/error.h"
 

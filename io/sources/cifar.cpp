@@ -6,6 +6,7 @@
 #include "io/limits.h"
 #include "io/sources/parts.h"
 #include "io/sources/sources.h"
+#include "io/sources/split_names.h"
 #include "io/text.h"
 #include "kernels/base/error.h"
 

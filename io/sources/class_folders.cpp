@@ -11,6 +11,7 @@
 #include "io/images/common_form.h"
 #include "io/limits.h"
 #include "io/sources/sources.h"
+#include "io/sources/split_names.h"
 #include "io/text.h"
 #include "kernels/base/error.h"
 

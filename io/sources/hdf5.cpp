@@ -7,6 +7,7 @@
 #include "io/limits.h"
 #include "io/sources/hdf5_images.h"
 #include "io/sources/sources.h"
+#include "io/sources/split_names.h"
 #include "io/text.h"
 #include "kernels/base/error.h"
 

@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "io/sources/sources.h"
+#include "io/sources/split_names.h"
 #include "io/text.h"
 #include "kernels/base/error.h"
 

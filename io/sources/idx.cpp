@@ -11,6 +11,7 @@
 #include "io/sources/parts.h"
 #include "io/sources/scratch_space.h"
 #include "io/sources/sources.h"
+#include "io/sources/split_names.h"
 #include "io/text.h"
 #include "kernels/base/error.h"
 

@@ -28,11 +28,6 @@ Listing list_folder(const std::filesystem::path& folder);
 bool has_hdf5_name(const std::filesystem::path& file);
 bool has_shard_name(const std::filesystem::path& file);  // train-00003.h5
 
-// The lower-case words of a name such as "X_train", "trainLabels" or "xtest".
-std::vector<std::string> words_of(std::string_view name);
-// "train", "val" or "test" if a word of the name means one of them; otherwise empty.
-std::string split_named_in(std::string_view name);
-
 void add_note(DataSet& data, const std::string& note);  // unless it is there already
 
 }  // namespace lockstep::io

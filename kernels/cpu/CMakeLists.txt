@@ -3,9 +3,10 @@ add_library(lockstep_cpu STATIC
   conv/matrix.cpp conv/onednn.cpp conv/tiling.cpp conv/windows.cpp conv/winograd.cpp
   conv/winograd_frozen.cpp conv/winograd_gradient.cpp conv/winograd_sweep.cpp
   conv/winograd_transforms.cpp
-  vector/activation.cpp vector/arena.cpp vector/pointwise.cpp vector/pooling.cpp
-  vector/statistics.cpp
-  cpu_device.cpp ends.cpp host.cpp network_lane.cpp plan.cpp rearrange.cpp split_loss.cpp team.cpp)
+  vector/activation.cpp vector/arena.cpp vector/optimizer.cpp vector/pointwise.cpp
+  vector/pooling.cpp vector/statistics.cpp
+  cpu_device.cpp host.cpp images.cpp loss.cpp network_lane.cpp plan.cpp rearrange.cpp
+  split_loss.cpp team.cpp)
 target_link_libraries(lockstep_cpu
   PUBLIC lockstep_api lockstep_mpi
   PRIVATE system::dnnl system::hwy OpenMP::OpenMP_CXX Threads::Threads)
@@ -15,7 +16,7 @@ target_compile_options(lockstep_cpu PRIVATE -fno-math-errno)
 target_compile_definitions(lockstep_cpu PRIVATE
   "HWY_DISABLED_TARGETS=(~(HWY_AVX3|HWY_AVX2|HWY_NEON|HWY_EMU128|HWY_SCALAR))")
 # These rely on the compiler to vectorise the shared formulas and to unroll loops over colours.
-set_source_files_properties(vector/arena.cpp ends.cpp PROPERTIES
+set_source_files_properties(vector/arena.cpp vector/optimizer.cpp images.cpp PROPERTIES
   COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
 # UBSan's checks of pointers push these kernels' arrays of vectors out of the registers, and each
 # then takes minutes to compile. ASan still sees every access.

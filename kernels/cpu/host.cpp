@@ -1,21 +1,24 @@
 #include "kernels/cpu/host.h"
 
-#include <sched.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cstdlib>
 #include <fstream>
+#include <limits>
 
 #include "kernels/api/device.h"
 #include "kernels/base/error.h"
+#include "kernels/mpi/cores.h"
 
 namespace lockstep::cpu {
 namespace {
 
+namespace fs = std::filesystem;
+
 // From a file of "key : value" lines; empty if the key is not there.
-std::string read_field(const char* path, const std::string& key) {
+std::string read_field(const fs::path& path, const std::string& key) {
   std::ifstream file(path);
   for (std::string line; std::getline(file, line);) {
     if (!line.starts_with(key)) continue;
@@ -25,30 +28,25 @@ std::string read_field(const char* path, const std::string& key) {
   return "";
 }
 
-// One character for each core, '1' where this process may run.
-std::string allowed_cores() {
-  constexpr int kSets = 8;  // of 1024 cores each
-  std::array<cpu_set_t, kSets> sets{};
-  if (sched_getaffinity(0, sizeof(sets), sets.data()) != 0) {
-    fail("cannot find out which cores this process may use");
-  }
-  std::string allowed(kSets * CPU_SETSIZE, '0');
-  for (std::size_t core = 0; core < allowed.size(); ++core) {
-    if (CPU_ISSET_S(core, sizeof(sets), sets.data())) allowed[core] = '1';
-  }
-  return allowed;
+// What a control group's limit leaves. Cached files do not count, since they give way.
+Index left_in_group(const fs::path& group) {
+  const fs::path statistics = group / "memory.stat";
+  const auto count = [&](const char* key) {
+    return std::atoll(read_field(statistics, key).c_str());
+  };
+  if (const Index limit = count("hierarchical_memory_limit "); limit > 0)  // version 1
+    return limit - count("total_rss ") - count("total_shmem ");
+  Index limit = 0;
+  if (std::ifstream(group / "memory.max") >> limit) return limit - count("anon ") - count("shmem ");
+  return std::numeric_limits<Index>::max();
 }
 
 }  // namespace
 
 int share_of_cores(const mpi::Group& machine) {
-  const std::string mine = allowed_cores();
-  const std::vector<std::string> all = machine.all_gather(mine);
+  const std::vector<Index> ranks = mpi::ranks_on_each_core(machine);
   double share = 1e-6;  // three thirds must make one
-  for (std::size_t core = 0; core < mine.size(); ++core) {
-    if (mine[core] != '1') continue;
-    share += 1.0 / std::ranges::count(all, '1', [&](const auto& cores) { return cores[core]; });
-  }
+  for (const int core : mpi::cores_of_this_thread()) share += 1 / static_cast<double>(ranks[core]);
   return std::max(1, static_cast<int>(share));
 }
 
@@ -57,10 +55,20 @@ std::string processor_model() {
   return model.empty() ? "CPU" : model;
 }
 
-Index available_memory_bytes() {
-  const std::string kilobytes = read_field("/proc/meminfo", "MemAvailable");
+Index available_memory_bytes(const fs::path& root) {
+  const std::string kilobytes = read_field(root / "proc/meminfo", "MemAvailable");
   if (kilobytes.empty()) fail("/proc/meminfo does not say how much memory is available");
-  return std::stoll(kilobytes) * 1024;
+  Index available = std::stoll(kilobytes) * 1024;
+  std::ifstream groups(root / "proc/self/cgroup");
+  for (std::string line; std::getline(groups, line);) {
+    const bool is_version_1 = line.find(":memory:") != std::string::npos;
+    if (!is_version_1 && !line.starts_with("0::")) continue;
+    fs::path group = root / (is_version_1 ? "sys/fs/cgroup/memory" : "sys/fs/cgroup");
+    available = std::min(available, left_in_group(group));
+    for (const fs::path& name : fs::path(line.substr(line.find('/') + 1)))
+      available = std::min(available, left_in_group(group /= name));
+  }
+  return std::max<Index>(available, 0);
 }
 
 Index second_level_cache_bytes() {

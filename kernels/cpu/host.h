@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <filesystem>
 #include <memory>
 #include <string>
 
@@ -13,7 +14,8 @@ namespace lockstep::cpu {
 int share_of_cores(const mpi::Group& machine);
 
 std::string processor_model();
-Index available_memory_bytes();
+// Within the limits of this process's control groups, through which schedulers enforce theirs.
+Index available_memory_bytes(const std::filesystem::path& root = "/");
 Index second_level_cache_bytes();  // of one core
 
 // Large runs get huge pages, which spare streaming kernels most of their TLB misses.

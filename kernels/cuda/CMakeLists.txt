@@ -32,8 +32,8 @@ add_library(lockstep_cuda_host OBJECT
 target_link_libraries(lockstep_cuda_host PUBLIC lockstep_cuda_headers ${CMAKE_DL_LIBS})
 
 add_library(lockstep_cuda MODULE
-  ops/activation.cu ops/affine.cu ops/batch_norm.cu ops/clock.cu ops/ends.cu ops/optimizer.cu
-  ops/pointwise.cu ops/pooling.cu ops/rearrange.cu ops/split_loss.cu)
+  ops/activation.cu ops/affine.cu ops/batch_norm.cu ops/clock.cu ops/images.cu ops/loss.cu
+  ops/optimizer.cu ops/pointwise.cu ops/pooling.cu ops/rearrange.cu ops/split_loss.cu)
 target_link_libraries(lockstep_cuda PRIVATE
   lockstep_cuda_host nvidia::cublas nvidia::cudnn)
 if(TARGET nvidia::nccl)

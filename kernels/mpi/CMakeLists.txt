@@ -1,5 +1,5 @@
 add_library(lockstep_mpi STATIC
-  cluster.cpp group.cpp handle.cpp launcher.cpp rounds.cpp runtime.cpp
+  cluster.cpp cores.cpp group.cpp handle.cpp launcher.cpp rounds.cpp runtime.cpp start_timer.cpp
   transfers.cpp waiting.cpp watchdog.cpp)
 target_link_libraries(lockstep_mpi PUBLIC lockstep_api PRIVATE MPI::MPI_C Threads::Threads)
 target_compile_definitions(lockstep_mpi PRIVATE OMPI_SKIP_MPICXX)

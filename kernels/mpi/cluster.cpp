@@ -1,15 +1,14 @@
 #include "kernels/mpi/cluster.h"
 
-#include <sched.h>
-
-#include <array>
-#include <cstring>
+#include <algorithm>
 #include <fstream>
 #include <map>
 
+#include "kernels/mpi/cores.h"
 #include "kernels/mpi/handle.h"
+#include "kernels/mpi/launcher.h"
 #include "kernels/mpi/polling.h"
-#include "kernels/mpi/waiting.h"
+#include "kernels/mpi/start_timer.h"
 
 namespace lockstep::mpi {
 namespace {
@@ -37,31 +36,11 @@ Group split(const Group& world, int colour, int order, const char* members) {
   return adopt(comm, members);
 }
 
-std::string host_name() {
-  std::array<char, MPI_MAX_PROCESSOR_NAME> name{};
-  int length = 0;
-  check(MPI_Get_processor_name(name.data(), &length));
-  return name.data();
-}
-
 // Containers have host names of their own, but share their computer's kernel and cores.
 std::string kernel_label() {
   std::string id;
   std::ifstream("/proc/sys/kernel/random/boot_id") >> id;
   return id.empty() ? host_name() : id;
-}
-
-// The cores on which any rank of `machine` may run.
-int count_cores(const Group& machine) {
-  cpu_set_t cores{};
-  sched_getaffinity(0, sizeof cores, &cores);
-  const std::string own(reinterpret_cast<const char*>(&cores), sizeof cores);
-  for (const std::string& bytes : machine.all_gather(own)) {
-    cpu_set_t other{};
-    std::memcpy(&other, bytes.data(), sizeof other);
-    CPU_OR(&cores, &cores, &other);
-  }
-  return CPU_COUNT(&cores);
 }
 
 // Numbers the distinct labels in the order in which they first come.
@@ -77,13 +56,15 @@ std::vector<int> number_labels(const std::vector<std::string>& labels) {
 
 }  // namespace
 
-Cluster::Cluster(int ranks_per_node) {
-  const Waiting waiting("the grouping of ranks by node");
+Cluster::Cluster(int ranks_per_node, double stall_seconds) {
+  const StartTimer timer(stall_seconds);
   const Group all = whole_job();
   const Group local = sharing_memory(all);
   const std::vector<int> kernels = number_labels(all.all_gather(kernel_label()));
   const Group neighbours = split(all, kernels[all.rank()], all.rank(), "the ranks of its computer");
-  cores_per_rank_ = static_cast<double>(count_cores(neighbours)) / neighbours.size();
+  const Index cores =
+      std::ranges::count_if(ranks_on_each_core(neighbours), [](Index ranks) { return ranks > 0; });
+  cores_per_rank_ = static_cast<double>(cores) / neighbours.size();
   set_crowded(cores_per_rank_ < 1);
   hosts_ = all.all_gather(host_name());
 

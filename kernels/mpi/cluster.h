@@ -5,6 +5,7 @@
 
 #include "kernels/api/topology.h"
 #include "kernels/mpi/group.h"
+#include "kernels/mpi/waiting.h"
 
 namespace lockstep::mpi {
 
@@ -12,7 +13,7 @@ namespace lockstep::mpi {
 class Cluster {
  public:
   // A positive `ranks_per_node` groups that many consecutive ranks, whatever their hosts.
-  explicit Cluster(int ranks_per_node = 0);
+  explicit Cluster(int ranks_per_node = 0, double stall_seconds = kUsualStallSeconds);
 
   const Topology& topology() const { return topology_; }
   const Group& group(Scope scope) const { return groups_[static_cast<int>(scope)]; }

@@ -178,15 +178,16 @@ std::vector<std::string> Group::all_gather(const std::string& bytes) const {
 }
 
 std::vector<std::string> Group::gather(const std::string& bytes) const {
-  Transfers wire(*handle_, "a gather", 0);
   Index length = std::ssize(bytes);
+  std::vector<std::string> result;
+  Transfers wire(*handle_, "a gather", 0);
   if (rank() > 0) {
     wire.send(0, &length, 1);
     wire.send(0, bytes.data(), length);
     wire.wait();
     return {};
   }
-  std::vector<std::string> result{bytes};
+  result.push_back(bytes);
   for (int from = 1; from < size(); ++from) {
     wire.receive(from, &length, 1);
     wire.wait();
@@ -200,12 +201,12 @@ void Group::stream_to_first(std::span<const std::byte> bytes,
                             const std::function<void(std::span<const std::byte>)>& take) const {
   constexpr Index kPieceBytes = 1 << 20;
   const std::vector<std::string> lengths = gather(std::to_string(bytes.size()));
+  std::vector<std::byte> piece;
   Transfers wire(*handle_, "a gather", 0);
   for (Index done = 0; rank() > 0 && done < std::ssize(bytes); done += kPieceBytes) {
     wire.send(0, &bytes[done], std::min(kPieceBytes, std::ssize(bytes) - done));
     wire.wait();
   }
-  std::vector<std::byte> piece;
   std::exception_ptr failure;  // kept until no rank is left waiting
   for (int from = 1; from < std::ssize(lengths); ++from) {
     for (Index left = std::stoll(lengths[from]); left > 0; left -= kPieceBytes) {

@@ -11,7 +11,8 @@
 namespace lockstep::mpi {
 
 // An MPI communicator. Every call but rank() and size() is collective and returns when this rank's
-// part is done; a waiting rank leaves its core to others. One thread uses a group at a time.
+// part is done; a waiting rank leaves its core to others. One thread makes its collectives at a
+// time.
 class Group {
  public:
   struct Handle;

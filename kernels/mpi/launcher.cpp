@@ -3,6 +3,7 @@
 #include <mpi.h>
 #include <unistd.h>
 
+#include <array>
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
@@ -67,6 +68,13 @@ std::string choose_session_folder() {
 }  // namespace
 
 bool is_first_launched() { return launched_rank().empty() || launched_rank() == "0"; }
+
+std::string host_name() {
+  std::array<char, MPI_MAX_PROCESSOR_NAME> name{};
+  int length = 0;
+  MPI_Get_processor_name(name.data(), &length);
+  return name.data();
+}
 
 int start_mpi() {
   choose_mpi_defaults();

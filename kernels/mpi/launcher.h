@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <string>
 
 // The program that started the ranks, if there is one.
 namespace lockstep::mpi {
@@ -15,5 +16,7 @@ int start_mpi();
 // dead link. If mpirun is this rank's parent and still runs after `delay`, it is made to exit
 // with 1.
 void end_mpirun_after(std::chrono::seconds delay);
+
+std::string host_name();
 
 }  // namespace lockstep::mpi

@@ -11,6 +11,7 @@
 
 #include "kernels/mpi/launcher.h"
 #include "kernels/mpi/polling.h"
+#include "kernels/mpi/start_timer.h"
 
 namespace lockstep::mpi {
 namespace {
@@ -48,7 +49,8 @@ class Ending {
     int code = 0;
   };
 
-  Ending() {
+  explicit Ending(double stall_seconds) {
+    const StartTimer timer(stall_seconds);
     MPI_Comm_dup(MPI_COMM_WORLD, &comm_);
     MPI_Comm_rank(comm_, &rank_);
     MPI_Comm_size(comm_, &size_);
@@ -118,9 +120,10 @@ class Ending {
 
 }  // namespace
 
-int run_ranks(const std::string& program, const std::function<ExitCode()>& body) {
+int run_ranks(const std::string& program, const std::function<ExitCode()>& body,
+              double stall_seconds) {
   const int thread_level = start_mpi();
-  Ending ending;
+  Ending ending(stall_seconds);
 
   const Outcome outcome = outcome_of([&] {
     if (thread_level < MPI_THREAD_MULTIPLE) {

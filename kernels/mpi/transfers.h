@@ -12,6 +12,7 @@ namespace lockstep::mpi {
 
 // The messages of one collective, round by round. Between two ranks they arrive in the order of
 // the calls, and both sides must state the same length, which may be anything from 0 up.
+// Buffers must outlive it: after an error it still moves their bytes for a moment.
 //
 // Start a round's sends before its receives. Over TCP a long message waits for the receiver's
 // go-ahead, which otherwise queues behind the data going the other way: half the link stays idle.

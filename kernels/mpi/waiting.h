@@ -4,6 +4,8 @@
 
 namespace lockstep::mpi {
 
+constexpr double kUsualStallSeconds = 600;
+
 // While one exists, this rank counts as waiting for other ranks, and the watchdog can say for what
 // and since when. Groups mark their own waits; a back end marks those that bypass them.
 class Waiting {

@@ -6,11 +6,13 @@
 #include <exception>
 #include <mutex>
 #include <thread>
+#include <utility>
 
 #include "kernels/base/error.h"
 #include "kernels/mpi/handle.h"
 #include "kernels/mpi/launcher.h"
 #include "kernels/mpi/polling.h"
+#include "kernels/mpi/start_timer.h"
 
 namespace lockstep::mpi {
 namespace {
@@ -53,11 +55,11 @@ class Watchdog::Thread {
     std::unique_lock lock(mutex);
     std::condition_variable_any never;
     auto awake_since = Clock::now();
+    auto last_tick = awake_since;
     while (!stop.stop_requested()) {
-      const auto before = Clock::now();
       never.wait_for(lock, stop, kTick, [] { return false; });
       const auto now = Clock::now();
-      if (now - before > kSuspension) awake_since = now;
+      if (now - std::exchange(last_tick, now) > kSuspension) awake_since = now;
       const auto wait = oldest_wait();
       read_messages();
       if (called_ || (wait && now - std::max(wait->since, awake_since) >= timeout_)) end_job();
@@ -169,8 +171,10 @@ class Watchdog::Thread {
   std::jthread thread_;  // last, so that it stops before the rest goes
 };
 
-Watchdog::Watchdog(const Cluster& cluster, double timeout_seconds)
-    : thread_(std::make_unique<Thread>(cluster, timeout_seconds)) {}
+Watchdog::Watchdog(const Cluster& cluster, double timeout_seconds) {
+  const StartTimer timer(timeout_seconds);
+  thread_ = std::make_unique<Thread>(cluster, timeout_seconds);
+}
 
 // Ranks leave together, or one that froze after its last collective would hang the job unwatched.
 Watchdog::~Watchdog() {

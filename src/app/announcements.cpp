@@ -3,6 +3,7 @@
 #include "io/text.h"
 #include "src/app/number_runs.h"
 #include "src/plan/memory_plan.h"
+#include "src/runtime/number_text.h"
 
 namespace lockstep {
 namespace {

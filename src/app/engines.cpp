@@ -5,6 +5,7 @@
 #include "io/formats/engine_file.h"
 #include "io/text.h"
 #include "kernels/base/error.h"
+#include "src/runtime/number_text.h"
 
 namespace lockstep {
 

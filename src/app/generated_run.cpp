@@ -18,8 +18,7 @@ GeneratedRun::GeneratedRun(Job& job) {
   graph = network_for(job, card.network);
   settings = trainer_options(options, data->info(), card.normalization);
   back_end = job.open_back_end();
-  settings.workers =
-      static_cast<int>(options.integer("workers", back_end.device->facts().asynchronous ? 4 : 1));
+  settings.workers = loader_workers(options, true, back_end.device->facts());
 }
 
 }  // namespace lockstep

@@ -5,6 +5,7 @@
 #include "src/app/engines.h"
 #include "src/app/settings.h"
 #include "src/runtime/agreement.h"
+#include "src/runtime/number_text.h"
 
 namespace lockstep {
 namespace {
@@ -59,9 +60,10 @@ void Inference::prepare(Runner& runner, Device& device, const Weights& weights, 
   const Options& options = job_.options;
   const DeviceFacts facts = device.facts();
   const DType activations = optimised ? compute_format(options).activations : DType::f32;
-  Evaluator::Options wishes{.batch = ceil_div(options.integer("batch"), job_.world().size()),
-                            .centre_crop = card_.centre_crop,
-                            .workers = loader_workers(options, split_->info(), facts)};
+  Evaluator::Options wishes{
+      .batch = ceil_div(options.integer("batch"), job_.world().size()),
+      .centre_crop = card_.centre_crop,
+      .workers = loader_workers(options, split_->info().encoded || !options.has("data"), facts)};
   if (optimised) wishes.engine = Caches{facts.threads, facts.cache_bytes};
 
   runner.device = &device;

@@ -7,6 +7,7 @@
 #include "kernels/base/error.h"
 #include "src/app/versions.h"
 #include "src/runtime/agreement.h"
+#include "src/runtime/number_text.h"
 
 namespace lockstep {
 namespace {
@@ -51,7 +52,7 @@ void reject_outputs_that_are_inputs(const Options& options) {
 
 Job::Job(CommandBit command, Options given)
     : options(std::move(given)),
-      cluster(static_cast<int>(options.integer("ranks-per-node"))),
+      cluster(static_cast<int>(options.integer("ranks-per-node")), options.real("stall-timeout")),
       log(cluster.is_root() ? log_level(options, command) : LogLevel::error,
           wants_json() ? stderr : stdout) {
   if (world().size() > 1) {

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <csignal>
+#include <exception>
 
 #include "kernels/mpi/runtime.h"
 #include "src/app/commands/command_table.h"
@@ -42,6 +43,14 @@ std::string versions() {
   reject("there is no command '{}'{}", word, hint.empty() ? "; see `trainer --help`" : hint);
 }
 
+Options options_of(const Command& command, bool is_named, const std::vector<std::string>& words) {
+  if (!is_named && !words.empty() && !words[0].starts_with('-')) reject_word(words[0], true);
+  Options options = parse_options(command.bit, command.name, words);
+  if (options.arguments.size() > command.most_arguments)
+    reject_word(options.arguments[command.most_arguments], false);
+  return options;
+}
+
 int run(std::vector<std::string> words) {
   if (!words.empty() && words[0] == "--complete") {
     std::fputs(completions({words.begin() + 1, words.end()}).c_str(), stdout);
@@ -63,14 +72,20 @@ int run(std::vector<std::string> words) {
 
   if (command.bit == kTrain) catch_stop_signals();
   std::signal(SIGXFSZ, SIG_IGN);  // a limit on file sizes then reads as a full disk
-  return mpi::run_ranks("trainer", [&] {
-    if (!is_named && !words.empty() && !words[0].starts_with('-')) reject_word(words[0], true);
-    Options options = parse_options(command.bit, command.name, words);
-    if (options.arguments.size() > command.most_arguments)
-      reject_word(options.arguments[command.most_arguments], false);
-    Job job(command.bit, std::move(options));
+  // The options come first, for their timeout, but only running ranks can report a mistake once.
+  Options options;
+  std::exception_ptr mistake;
+  try {
+    options = options_of(command, is_named, words);
+  } catch (...) {
+    mistake = std::current_exception();
+  }
+  const auto run_command = [&] {
+    if (mistake) std::rethrow_exception(mistake);
+    Job job(command.bit, options);
     return command.run(job);
-  });
+  };
+  return mpi::run_ranks("trainer", run_command, options.real("stall-timeout"));
 }
 
 }  // namespace

@@ -9,6 +9,7 @@
 #include "io/data/generated.h"
 #include "io/loader/augmentation.h"
 #include "io/text.h"
+#include "src/runtime/number_text.h"
 
 namespace lockstep {
 namespace {

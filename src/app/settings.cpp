@@ -1,11 +1,10 @@
 #include "src/app/settings.h"
 
-#include <sched.h>
-
 #include <array>
 #include <cmath>
 
 #include "kernels/base/error.h"
+#include "kernels/mpi/cores.h"
 #include "layers/graph/classifier.h"
 #include "src/train/hooks/hooks.h"
 
@@ -131,13 +130,11 @@ UpdateState first_update_state(const Options& options) {
   return {.loss_scale = dynamic ? 0x1p16F : static_cast<float>(options.real("loss-scale", 1))};
 }
 
-int loader_workers(const Options& options, const io::SplitInfo& split, const DeviceFacts& device) {
-  // Only a device that computes elsewhere leaves the rank's cores to the decoders.
-  cpu_set_t cores;
-  const bool has_spare_cores =
-      split.encoded && device.asynchronous && sched_getaffinity(0, sizeof cores, &cores) == 0;
+int loader_workers(const Options& options, bool is_costly, const DeviceFacts& device) {
+  // Only a device that computes elsewhere leaves the rank's cores to the loader.
+  const Index spare_cores = std::min<Index>(std::ssize(mpi::cores_of_this_thread()), 8);
   return static_cast<int>(
-      options.integer("workers", has_spare_cores ? std::min(CPU_COUNT(&cores), 8) : 1));
+      options.integer("workers", is_costly && device.asynchronous ? spare_cores : 1));
 }
 
 io::LoaderOptions training_loader_options(const Options& options, const io::SplitInfo& split) {
@@ -165,10 +162,6 @@ void add_timeline(Loop& loop, Job& job) {
   if (!job.options.has("timeline")) return;
   loop.add(hooks::timeline(job.cluster, loop.trainer(), job.options.text("timeline"),
                            job.options.integer("timeline-steps"), job.log));
-}
-
-Index most_checkpoint_bytes(const Graph& graph) {
-  return 3 * graph.parameter_count() * size_of(DType::f32);
 }
 
 }  // namespace lockstep

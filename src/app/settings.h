@@ -19,7 +19,8 @@ ComputeFormat compute_format(const Options& options);
 DType wire_type(const Options& options);
 StepOptions step_options(const Options& options);
 UpdateState first_update_state(const Options& options);
-int loader_workers(const Options& options, const io::SplitInfo& split, const DeviceFacts& device);
+// Images are costly if they must be decoded or generated.
+int loader_workers(const Options& options, bool is_costly, const DeviceFacts& device);
 // For commands that load samples as training does, but have no network.
 io::LoaderOptions training_loader_options(const Options& options, const io::SplitInfo& split);
 // Rejects a batch that the split cannot fill.
@@ -27,8 +28,5 @@ TrainerOptions trainer_options(const Options& options, const io::SplitInfo& trai
                                const Normalization& normalization);
 // If --timeline asks for one.
 void add_timeline(Loop& loop, Job& job);
-
-// Weights and the two slots of the largest optimizer.
-Index most_checkpoint_bytes(const Graph& graph);
 
 }  // namespace lockstep

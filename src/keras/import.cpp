@@ -7,6 +7,7 @@
 #include "io/text.h"
 #include "kernels/base/error.h"
 #include "src/keras/translation.h"
+#include "src/runtime/number_text.h"
 
 namespace lockstep::keras {
 namespace {

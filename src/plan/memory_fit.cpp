@@ -8,6 +8,12 @@ namespace {
 
 double gib(Index bytes) { return static_cast<double>(bytes) / (1 << 30); }
 
+// What a step takes on its device, with an allowance for the libraries' workspaces.
+Index bytes_needed(const TrainingStep& step) {
+  const MemoryPlan memory(step.program);
+  return memory.total_bytes() + memory.pool_bytes / 8 + step.input.whole.bytes();
+}
+
 // The most samples that one rank can take through the network at once.
 Index largest_pass(const Graph& graph, StepOptions options, Index too_many, Index free_bytes) {
   Index fits = 1;  // stands for none: batch norm may refuse a single sample
@@ -21,11 +27,6 @@ Index largest_pass(const Graph& graph, StepOptions options, Index too_many, Inde
 }
 
 }  // namespace
-
-Index bytes_needed(const TrainingStep& step) {
-  const MemoryPlan memory(step.program);
-  return memory.total_bytes() + memory.pool_bytes / 8 + step.input.whole.bytes();
-}
 
 void check_memory(const TrainingStep& step, const Topology& topology, const StepOptions& options,
                   Index free_bytes) {

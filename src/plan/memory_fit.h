@@ -4,9 +4,6 @@
 
 namespace lockstep {
 
-// What a step takes on its device, with an allowance for the libraries' workspaces.
-Index bytes_needed(const TrainingStep& step);
-
 // Rejects a step that does not fit in `free_bytes`, and names the size that would.
 void check_memory(const TrainingStep& step, const Topology& topology, const StepOptions& options,
                   Index free_bytes);

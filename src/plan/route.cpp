@@ -4,14 +4,11 @@
 
 namespace lockstep {
 
-bool has_two_levels(const Topology& topology) {
-  return topology.nodes() > 1 && topology.nodes() < topology.ranks();
-}
-
 Route choose_route(const Topology& topology, AllReduce wish, bool reproducible, bool sharded) {
   if (topology.ranks() == 1) return Route::none;
   if (reproducible) return Route::fixed_tree;
-  if (wish == AllReduce::flat || (wish == AllReduce::automatic && !has_two_levels(topology)))
+  const bool has_two_levels = topology.nodes() > 1 && topology.nodes() < topology.ranks();
+  if (wish == AllReduce::flat || (wish == AllReduce::automatic && !has_two_levels))
     return Route::flat;
   if (topology.nodes_are_equal()) return Route::hierarchical;
   return sharded ? Route::flat : Route::leaders;  // leaders would be the only ones with shards

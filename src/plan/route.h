@@ -20,7 +20,6 @@ enum class Route {
   fixed_tree,    // --reproducible: ranks only exchange bytes, and add them in a fixed order
 };
 
-bool has_two_levels(const Topology& topology);
 Route choose_route(const Topology& topology, AllReduce wish, bool reproducible = false,
                    bool sharded = false);
 std::string name_of(Route route);

@@ -3,8 +3,6 @@
 #include <sys/ioctl.h>
 
 #include <algorithm>
-#include <array>
-#include <cmath>
 #include <utility>
 
 namespace lockstep {
@@ -50,29 +48,6 @@ void Log::progress(Index done, Index total, const std::string& text) {
 void Log::end_progress() {
   if (std::exchange(bar_is_shown_, false)) std::fputs("\r\033[K", stream_);
   std::fflush(stream_);
-}
-
-std::string counted(Index count, const std::string& noun) {
-  return fmt::format("{} {}{}", count_text(count), noun, count == 1 ? "" : "s");
-}
-
-std::string clock_text(double seconds) {
-  const Index whole = std::llround(seconds);
-  return fmt::format("{}:{:02}:{:02}", whole / 3600, whole / 60 % 60, whole % 60);
-}
-
-std::string bytes_text(Index bytes) {
-  constexpr std::array kUnits{"KiB", "MiB", "GiB", "TiB"};
-  double value = static_cast<double>(bytes) / 1024;
-  std::size_t unit = 0;
-  for (; value >= 1024 && unit + 1 < kUnits.size(); ++unit) value /= 1024;
-  return fmt::format("{:.1f} {}", value, kUnits[unit]);
-}
-
-std::string count_text(Index count) {
-  std::string text = std::to_string(count);
-  for (Index at = std::ssize(text) - 3; at > 0; at -= 3) text.insert(at, 1, ',');
-  return text;
 }
 
 }  // namespace lockstep

@@ -3,50 +3,15 @@
 #include <xxhash.h>
 
 #include <algorithm>
-#include <cmath>
 #include <map>
 #include <memory>
 
+#include "io/files/hash.h"
 #include "io/text.h"
 #include "kernels/base/error.h"
-#include "kernels/base/random.h"
 
 namespace lockstep {
 namespace {
-
-void fill_uniform(std::vector<float>& values, Index first, Random random, double bound) {
-  for (std::size_t i = 0; i < values.size(); ++i) {
-    values[i] = static_cast<float>((2 * random.at(first + i).uniform() - 1) * bound);
-  }
-}
-
-void initialise(std::vector<float>& values, const Parameter& parameter, const Graph& graph,
-                Init init, Random random) {
-  using Role = Parameter::Role;
-  if (parameter.role == Role::gamma) std::ranges::fill(values, 1.0F);
-  if (parameter.role == Role::gamma || parameter.role == Role::beta) return;
-
-  const Shape& shape = parameter.file_shape;
-  const Index first = parameter.own_elements().first;
-  const auto fan_in = static_cast<double>(parameter.fan_in);
-  const double fan_out =
-      parameter.is_weight() ? static_cast<double>(shape.with(1, 1).elements()) : 0;
-  if (init == Init::xavier) {
-    if (parameter.is_weight())
-      fill_uniform(values, first, random, std::sqrt(6 / (fan_in + fan_out)));
-  } else if (parameter.role == Role::filter && graph.filters_by_fan_out) {
-    const auto deviation = static_cast<float>(std::sqrt(2 / fan_out));
-    for (std::size_t i = 0; i < values.size(); ++i) values[i] = deviation * random.at(i).normal();
-  } else {
-    fill_uniform(values, first, random, 1 / std::sqrt(fan_in));  // PyTorch's default
-  }
-}
-
-// Of the tensor at `index` in the network's weights.
-Range own_elements(const Graph& graph, std::size_t index, const Shape& shape) {
-  return index < graph.parameters.size() ? graph.parameters[index].own_elements()
-                                         : Range{0, shape.elements()};
-}
 
 struct Mismatches {
   std::vector<std::string> left_out;  // the graph's tensors that got no values
@@ -90,15 +55,6 @@ constexpr std::size_t kNamesShown = 6;
       io::listed(names, kNamesShown));
 }
 
-Weights outline_weights(const Graph& graph) {
-  Weights weights = outline_parameters(graph);
-  for (const Statistic& statistic : graph.statistics) {
-    weights.push_back({statistic.layer + ".running_mean", {statistic.channels}});
-    weights.push_back({statistic.layer + ".running_var", {statistic.channels}});
-  }
-  return weights;
-}
-
 }  // namespace
 
 std::string without_wrapper_prefix(std::string name) {
@@ -114,20 +70,18 @@ Weights outline_parameters(const Graph& graph) {
   return weights;
 }
 
-Weights initial_weights(const Graph& graph, Init init, std::uint64_t seed) {
-  Weights weights = outline_weights(graph);
-  for (std::size_t i = 0; i < weights.size(); ++i) {
-    auto& [name, shape, values] = weights[i];
-    values.resize(own_elements(graph, i, shape).count);
-    if (i < graph.parameters.size()) {
-      const Random random =
-          Random(seed, Purpose::weights).at(XXH3_64bits(name.data(), name.size()));
-      initialise(values, graph.parameters[i], graph, init, random);
-    } else if (name.ends_with("running_var")) {
-      std::ranges::fill(values, 1.0F);
-    }
+Weights outline_weights(const Graph& graph) {
+  Weights weights = outline_parameters(graph);
+  for (const Statistic& statistic : graph.statistics) {
+    weights.push_back({statistic.layer + ".running_mean", {statistic.channels}});
+    weights.push_back({statistic.layer + ".running_var", {statistic.channels}});
   }
   return weights;
+}
+
+Range own_elements(const Graph& graph, std::size_t index, const Shape& shape) {
+  return index < graph.parameters.size() ? graph.parameters[index].own_elements()
+                                         : Range{0, shape.elements()};
 }
 
 Weights exact_weights(const Graph& graph, Weights loaded, const std::string& file) {
@@ -159,8 +113,7 @@ std::string hash_of(const Weights& weights, const io::OtherRows& other_rows) {
   };
   XXH64_hash_t hash = 0;
   for (const NamedTensor& tensor : weights) {
-    XXH3_64bits_reset_withSeed(state.get(),
-                               XXH3_64bits_withSeed(tensor.name.data(), tensor.name.size(), hash));
+    XXH3_64bits_reset_withSeed(state.get(), io::hash_of(tensor.name, hash));
     add(std::as_bytes(std::span(tensor.values)));
     if (!tensor.is_whole()) other_rows(io::kWeightsGroup, tensor.name, add);
     hash = XXH3_64bits_digest(state.get());

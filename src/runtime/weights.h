@@ -1,6 +1,5 @@
 #pragma once
 
-#include <cstdint>
 #include <string>
 #include <vector>
 
@@ -15,16 +14,14 @@ namespace lockstep {
 
 using Weights = std::vector<NamedTensor>;
 
-enum class Init { kaiming, xavier };
-
 // DistributedDataParallel and torch.compile put prefixes on the names of tensors.
 std::string without_wrapper_prefix(std::string name);
 
 // Names and shapes, without values.
 Weights outline_parameters(const Graph& graph);
-
-// Each tensor depends on the seed and its own name alone.
-Weights initial_weights(const Graph& graph, Init init, std::uint64_t seed);
+Weights outline_weights(const Graph& graph);
+// What this rank holds of the tensor at `index` in the weights.
+Range own_elements(const Graph& graph, std::size_t index, const Shape& shape);
 
 // The tensors of `file`, which must be exactly the graph's.
 Weights exact_weights(const Graph& graph, Weights loaded, const std::string& file);

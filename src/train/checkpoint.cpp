@@ -105,4 +105,8 @@ Checkpoint decode(io::CheckpointFile file, const std::string& path) {
   }
 }
 
+Index most_checkpoint_bytes(const Graph& graph) {
+  return 3 * graph.parameter_count() * size_of(DType::f32);
+}
+
 }  // namespace lockstep

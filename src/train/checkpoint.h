@@ -35,4 +35,7 @@ struct Checkpoint {
 io::CheckpointFile encode(Checkpoint checkpoint, const Graph& graph);
 Checkpoint decode(io::CheckpointFile file, const std::string& path);
 
+// Weights and the two slots of the largest optimizer.
+Index most_checkpoint_bytes(const Graph& graph);
+
 }  // namespace lockstep

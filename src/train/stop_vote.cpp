@@ -6,6 +6,7 @@
 #include <csignal>
 
 #include "src/runtime/log.h"
+#include "src/runtime/number_text.h"
 
 namespace lockstep {
 namespace {

@@ -3,6 +3,7 @@
 #include <map>
 
 #include "src/plan/nanoseconds.h"
+#include "src/runtime/initial_weights.h"
 #include "src/train/loop.h"
 #include "src/tune/sum_probe.h"
 

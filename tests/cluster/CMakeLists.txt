@@ -10,6 +10,9 @@ foreach(launcher srun mpirun)
 endforeach()
 set_tests_properties(cluster.many_nodes PROPERTIES RUN_SERIAL ON)
 
+add_test(NAME cluster.job_options COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/job_options.sh)
+set_tests_properties(cluster.job_options PROPERTIES ENVIRONMENT TRAINER=$<TARGET_FILE:trainer>)
+
 add_test(NAME cluster.scaling_study
   COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/with_matplotlib.sh ${CMAKE_CURRENT_SOURCE_DIR}/scaling_test.py)
 set_tests_properties(cluster.scaling_study PROPERTIES

@@ -13,6 +13,7 @@
 #include "io/images/codec.h"
 #include "io/loader/augmentation.h"
 #include "io/pack/packed_set.h"
+#include "io/sources/split_names.h"
 #include "src/app/options/value_kind.h"
 #include "src/keras/import.h"
 

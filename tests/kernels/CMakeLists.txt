@@ -12,8 +12,8 @@ set_source_files_properties(reference/windows.cpp expectations.cpp tensor_maker.
   PROPERTIES COMPILE_OPTIONS -O1) # these touch every element
 
 if(LOCKSTEP_CPU)
-  lockstep_test_program(cpu_test SOURCES cpu_test.cpp half_test.cpp
-    LIBRARIES test_op_table lockstep_cpu test_mpi_main system::hwy)
+  lockstep_test_program(cpu_test SOURCES cpu_test.cpp half_test.cpp host_test.cpp
+    LIBRARIES test_op_table test_support lockstep_cpu test_mpi_main system::hwy)
   add_test(NAME kernels.cpu COMMAND cpu_test)
   add_test(NAME kernels.cpu.4_ranks
     COMMAND ${LOCKSTEP_MPIRUN} -np 4 $<TARGET_FILE:cpu_test> --gtest_filter=CpuRanks.*)

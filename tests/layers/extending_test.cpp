@@ -5,6 +5,7 @@
 #include "layers/graph/layer.h"
 #include "layers/graph/pass.h"
 #include "layers/passes/fuse_epilogues.h"
+#include "src/runtime/initial_weights.h"
 #include "src/train/loop.h"
 #include "tests/layers/gradient_check.h"
 

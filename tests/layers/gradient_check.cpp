@@ -11,6 +11,7 @@
 #include "src/plan/training_step.h"
 #include "src/runtime/arenas.h"
 #include "src/runtime/executor.h"
+#include "src/runtime/initial_weights.h"
 
 namespace lockstep::testing {
 namespace {

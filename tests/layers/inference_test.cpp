@@ -12,6 +12,7 @@
 #include "src/plan/evaluation_step.h"
 #include "src/runtime/arenas.h"
 #include "src/runtime/executor.h"
+#include "src/runtime/initial_weights.h"
 
 namespace lockstep::testing {
 namespace {

@@ -153,6 +153,10 @@ int main(int argc, char** argv) {
         {"sum_24_megabytes", sum_24_megabytes},
         {"broadcast_over_2_gibibytes", broadcast_over_2_gibibytes}};
     if (argc != 3) lockstep::reject("usage: scenario NAME DIGITS");
+    if (argv[1] == std::string("never_start")) {
+      if (!is_first_launched()) std::this_thread::sleep_for(1h);
+      const Cluster never_made(0, kStallSeconds);
+    }
     const Cluster cluster;
     const char digit = static_cast<char>('0' + cluster.world().rank());
     return scenarios.at(argv[1])(cluster, std::string(argv[2]).find(digit) != std::string::npos);

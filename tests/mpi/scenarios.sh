@@ -94,6 +94,11 @@ test_rank_that_never_arrives() {
   says_once "rank 0 .* a barrier .* but rank 1 \(on [^)]+\) did not arrive"
 }
 
+test_rank_that_never_starts() {
+  job_exits 1 2 never_start -
+  says_once "stalled at its start: rank 0 \(on [^)]+\) has waited 6 s"
+}
+
 test_slow_rank_is_no_stall() { job_exits 0 3 dawdle 1; }
 
 test_message_over_2_gibibytes() {

@@ -2,6 +2,7 @@
 
 #include "io/data/generated.h"
 #include "kernels/cpu/cpu_device.h"
+#include "src/runtime/initial_weights.h"
 #include "src/train/hooks/hooks.h"
 #include "tests/support/scratch_folder.h"
 

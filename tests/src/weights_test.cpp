@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "layers/networks/catalog.h"
+#include "src/runtime/initial_weights.h"
 #include "src/runtime/model_card.h"
 #include "tests/support/rejection.h"
 

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <atomic>
 #include <deque>
+#include <mutex>
 #include <vector>
 
 #include "kernels/cuda/network/network.h"
@@ -25,14 +26,15 @@ struct Exchanges {
   std::deque<Job> jobs;
   std::exception_ptr failure;
   std::atomic<bool> failed = false;
-  std::atomic<bool> running = false;
+  std::mutex running;
+  bool closed = false;  // under `running`
 };
 
 void CUDART_CB run_job(void* job_address) {
   const auto& job = *static_cast<Exchanges::Job*>(job_address);
   Exchanges& exchanges = *job.owner;
-  if (exchanges.failed) return;
-  exchanges.running = true;
+  const std::scoped_lock lock(exchanges.running);
+  if (exchanges.failed || exchanges.closed) return;
   try {
     const mpi::Group& group = exchanges.groups[static_cast<int>(job.op.scope)];
     group.run(job.op, job.source, job.target, job.scratch);
@@ -40,7 +42,6 @@ void CUDART_CB run_job(void* job_address) {
     exchanges.failure = std::current_exception();
     exchanges.failed = true;
   }
-  exchanges.running = false;
 }
 
 void discard(Exchanges* exchanges) { delete exchanges; }
@@ -60,8 +61,14 @@ class StagedNetwork : public Network {
     }
   }
 
+  // After an error, jobs may still be queued, and must not call MPI once that has ended.
   ~StagedNetwork() override {
-    if (exchanges_->running) mpi::abandon_waits();
+    std::unique_lock lock(exchanges_->running, std::try_to_lock);
+    if (!lock) {
+      mpi::abandon_waits();
+      lock.lock();
+    }
+    exchanges_->closed = true;
   }
 
   Launcher launcher_for(const Collective& op) override {

@@ -1,6 +1,7 @@
 #include "src/app/commands/commands.h"
 #include "src/app/settings.h"
 #include "src/app/verified_sums.h"
+#include "src/runtime/number_text.h"
 
 namespace lockstep::commands {
 namespace {

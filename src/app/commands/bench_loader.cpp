@@ -6,6 +6,7 @@
 #include "src/app/commands/commands.h"
 #include "src/app/settings.h"
 #include "src/runtime/agreement.h"
+#include "src/runtime/number_text.h"
 
 namespace lockstep::commands {
 namespace {

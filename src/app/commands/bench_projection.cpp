@@ -2,6 +2,7 @@
 
 #include "src/app/commands/commands.h"
 #include "src/app/generated_run.h"
+#include "src/runtime/number_text.h"
 #include "src/tune/projection.h"
 
 namespace lockstep::commands {

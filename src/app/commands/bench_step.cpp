@@ -7,18 +7,17 @@
 #include "src/app/generated_run.h"
 #include "src/app/settings.h"
 #include "src/app/tuning.h"
+#include "src/runtime/initial_weights.h"
 #include "src/train/hooks/hooks.h"
 
 namespace lockstep::commands {
 namespace {
 
-constexpr Index kWarmUpSteps = 3;
-
 class Stopwatch : public Hook {
  public:
   explicit Stopwatch(std::vector<double>& seconds) : seconds_(seconds) {}
   void on_step(const StepMetrics& metrics) override {
-    if (metrics.step > kWarmUpSteps) seconds_.push_back(metrics.seconds);
+    if (metrics.step > Loop::kWarmUpSteps) seconds_.push_back(metrics.seconds);
   }
 
  private:
@@ -38,7 +37,7 @@ void bench_step(Job& job) {
   GeneratedRun run(job);
   const Graph& graph = run.graph;
   TrainerOptions& settings = run.settings;
-  settings.schedule.total_steps = kWarmUpSteps + options.integer("steps", 20);
+  settings.schedule.total_steps = Loop::kWarmUpSteps + options.integer("steps", 20);
   const DeviceFacts device = run.back_end.device->facts();
   choose_sums(job, *run.back_end.device, graph, run.data, settings);
   Trainer trainer(*run.back_end.device, job.cluster, graph, run.data, nullptr, settings, [&] {

@@ -4,6 +4,7 @@
 #include "src/app/engines.h"
 #include "src/app/model_choice.h"
 #include "src/runtime/agreement.h"
+#include "src/runtime/number_text.h"
 #include "src/train/checkpoint.h"
 #include "src/train/run_folder.h"
 

@@ -5,6 +5,7 @@
 #include "src/plan/costs.h"
 #include "src/plan/evaluation_step.h"
 #include "src/runtime/json_object.h"
+#include "src/runtime/number_text.h"
 
 namespace lockstep::commands {
 namespace {

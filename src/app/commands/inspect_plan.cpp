@@ -4,6 +4,7 @@
 #include "src/app/settings.h"
 #include "src/plan/costs.h"
 #include "src/plan/memory_plan.h"
+#include "src/runtime/number_text.h"
 
 namespace lockstep::commands {
 namespace {

@@ -7,6 +7,7 @@
 #include "src/app/inference.h"
 #include "src/app/prediction_text.h"
 #include "src/runtime/agreement.h"
+#include "src/runtime/number_text.h"
 
 namespace lockstep::commands {
 namespace {

@@ -7,6 +7,8 @@
 #include "src/app/training_data.h"
 #include "src/app/tuning.h"
 #include "src/runtime/agreement.h"
+#include "src/runtime/initial_weights.h"
+#include "src/runtime/number_text.h"
 #include "src/train/hooks/hooks.h"
 
 namespace lockstep::commands {
@@ -138,7 +140,7 @@ ExitCode train(Job& job) {
 
   const BackEnd back_end = job.open_back_end();
   const DeviceFacts device = back_end.device->facts();
-  settings.workers = loader_workers(options, train_set, device);
+  settings.workers = loader_workers(options, train_set.encoded || !options.has("data"), device);
   RunIdentity identity{card,
                        options.effective(kTrain),
                        data.train_fingerprint,

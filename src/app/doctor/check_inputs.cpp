@@ -3,6 +3,8 @@
 #include "src/app/model_choice.h"
 #include "src/app/settings.h"
 #include "src/app/training_data.h"
+#include "src/runtime/number_text.h"
+#include "src/train/checkpoint.h"
 
 namespace lockstep::doctor {
 namespace {

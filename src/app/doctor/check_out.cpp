@@ -6,6 +6,7 @@
 #include "io/files/atomic_write.h"
 #include "kernels/base/error.h"
 #include "src/app/doctor/checks.h"
+#include "src/runtime/number_text.h"
 #include "src/train/run_folder.h"
 
 namespace lockstep::doctor {

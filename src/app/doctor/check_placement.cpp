@@ -1,43 +1,21 @@
 #include <fmt/ranges.h>
-#include <sched.h>
 
 #include <array>
 #include <cstdlib>
 #include <fstream>
-#include <future>
 #include <set>
 
 #include "io/text.h"
+#include "kernels/mpi/cores.h"
 #include "src/app/doctor/checks.h"
 #include "src/app/doctor/placement.h"
 #include "src/app/number_runs.h"
+#include "src/runtime/number_text.h"
 
 namespace lockstep::doctor {
 namespace {
 
 constexpr int kMostRows = 16;
-using CoreSets = std::array<cpu_set_t, 8>;  // of 1024 cores each
-
-std::vector<int> cores_of_this_thread() {
-  CoreSets sets{};
-  sched_getaffinity(0, sizeof sets, sets.data());
-  std::vector<int> cores;
-  for (int core = 0; core < std::ssize(sets) * CPU_SETSIZE; ++core) {
-    if (CPU_ISSET_S(core, sizeof sets, sets.data())) cores.push_back(core);
-  }
-  return cores;
-}
-
-// A thread that asks for all cores gets those of the job's control group.
-std::vector<int> cores_of_the_job() {
-  const auto ask_for_all = [] {
-    CoreSets sets{};
-    std::ranges::fill(std::as_writable_bytes(std::span(sets)), std::byte{0xff});
-    sched_setaffinity(0, sizeof sets, sets.data());
-    return cores_of_this_thread();
-  };
-  return std::async(std::launch::async, ask_for_all).get();
-}
 
 // The first hardware thread of the same physical core.
 int first_sibling(int core) {
@@ -53,7 +31,7 @@ std::vector<int> numbers_in(const std::string& text) {
   return numbers;
 }
 
-std::string own_cores() { return fmt::to_string(fmt::join(cores_of_this_thread(), " ")); }
+std::string own_cores() { return fmt::to_string(fmt::join(mpi::cores_of_this_thread(), " ")); }
 
 // Collective. A core's second thread adds little, so it does not count as idle.
 Index count_idle_cores(const mpi::Group& machine) {
@@ -63,7 +41,7 @@ Index count_idle_cores(const mpi::Group& machine) {
   }
   std::set<int> busy;
   for (const int core : used) busy.insert(first_sibling(core));
-  return std::ranges::count_if(cores_of_the_job(),
+  return std::ranges::count_if(mpi::cores_of_the_job(),
                                [&](int core) { return !busy.contains(first_sibling(core)); });
 }
 

@@ -4,6 +4,7 @@
 #include "io/text.h"
 #include "src/app/doctor/checks.h"
 #include "src/app/versions.h"
+#include "src/runtime/number_text.h"
 
 namespace lockstep::doctor {
 namespace {

@@ -1,6 +1,7 @@
 #include "src/app/doctor/checks.h"
 #include "src/app/settings.h"
 #include "src/app/verified_sums.h"
+#include "src/runtime/number_text.h"
 
 namespace lockstep::doctor {
 namespace {

@@ -8,6 +8,7 @@
 #include "kernels/mpi/waiting.h"
 #include "src/app/wrapping.h"
 #include "src/runtime/agreement.h"
+#include "src/runtime/number_text.h"
 
 namespace lockstep::doctor {
 namespace {

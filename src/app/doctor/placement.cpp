@@ -5,6 +5,7 @@
 #include <map>
 
 #include "src/runtime/log.h"
+#include "src/runtime/number_text.h"
 
 namespace lockstep::doctor {
 namespace {

@@ -47,7 +47,7 @@ OptionGroup data() {
     {"augment", kStep, recipe, augmentations(), "none",
      "none, or any of crop:4,flip,resized-crop,jitter:0.4"},
     {"workers", kOnDevice, local, integer(0, 1024), "",
-     "Loader threads on each rank. Otherwise 1, or up to 8 to decode images for a GPU"},
+     "Loader threads on each rank. Otherwise 1, or up to 8 to decode or generate images for a GPU"},
     {"images", kReadsData | kDoctor, source, text("NAME"), "",
      "The HDF5 dataset that holds the images"},
     {"labels", kReadsData | kDoctor, source, text("NAME"), "",

@@ -11,6 +11,7 @@
 #include "io/text.h"
 #include "kernels/base/error.h"
 #include "src/runtime/log.h"
+#include "src/runtime/number_text.h"
 
 namespace lockstep {
 namespace {

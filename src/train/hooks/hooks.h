@@ -12,7 +12,7 @@ namespace lockstep::hooks {
 
 using HookPtr = std::unique_ptr<Hook>;
 
-// For all ranks, in this order.
+// For all ranks. The checkpoints come after those that pause or validate, and the summary last.
 
 // Pauses on a signal or at the time limit.
 HookPtr preemption(StopVote& vote);

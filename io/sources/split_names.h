@@ -1,0 +1,14 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace lockstep::io {
+
+// The lower-case words of a name such as "X_train", "trainLabels" or "xtest".
+std::vector<std::string> words_of(std::string_view name);
+// "train", "val" or "test" if a word of the name means one of them; otherwise empty.
+std::string split_named_in(std::string_view name);
+
+}  // namespace lockstep::io

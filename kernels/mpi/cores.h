@@ -1,0 +1,16 @@
+#pragma once
+
+#include <vector>
+
+#include "kernels/mpi/group.h"
+
+// Cores here are hardware threads, by the operating system's numbers.
+namespace lockstep::mpi {
+
+std::vector<int> cores_of_this_thread();
+// All that the job's control group allows, however the launcher has bound this rank.
+std::vector<int> cores_of_the_job();
+// Collective. For each core, how many ranks of `machine` may run on it.
+std::vector<Index> ranks_on_each_core(const Group& machine);
+
+}  // namespace lockstep::mpi
