@@ -177,9 +177,10 @@ void make_splits_agree(DataSet& data, const DataOptions& options) {
       data.notes.push_back(fmt::format(
           "some classes of '{}' are not the network's, so it counts as unlabelled", info.name));
       info.labelled = false;
+      info.class_names.clear();
       numbers.assign(std::max(split->info().classes, std::ssize(numbers)), 0);
     }
-    if (std::ssize(names) > classes) info.class_names.resize(classes);
+    if (std::ssize(info.class_names) > classes) info.class_names.resize(classes);
     split = std::make_shared<AdaptedSplit>(split, std::move(info), std::move(numbers));
   }
 }
