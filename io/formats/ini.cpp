@@ -1,8 +1,7 @@
 #include "io/formats/ini.h"
 
-#include <iconv.h>
-
 #include <algorithm>
+#include <boost/locale/encoding_utf.hpp>
 #include <map>
 #include <optional>
 
@@ -21,18 +20,17 @@ struct Quotes {
 // Word processors curl them.
 constexpr Quotes kQuotes[] = {{"\"", "\""}, {"'", "'"}, {"\u201c", "\u201d"}, {"\u2018", "\u2019"}};
 
-std::string from_utf16(std::string bytes, const std::string& file) {
-  std::string text(2 * bytes.size(), '\0');
-  char* in = bytes.data();
-  char* out = text.data();
-  std::size_t in_left = bytes.size();
-  std::size_t out_left = text.size();
-  iconv_t converter = iconv_open("UTF-8", "UTF-16");
-  if (reinterpret_cast<std::intptr_t>(converter) == -1) fail("this system cannot read UTF-16");
-  iconv(converter, &in, &in_left, &out, &out_left);
-  iconv_close(converter);
-  if (in_left > 0) reject("{} is not valid UTF-16; save it as UTF-8", file);
-  text.resize(text.size() - out_left);
+// The bytes begin with a byte-order mark.
+std::string from_utf16(std::string_view bytes, const std::string& file) {
+  using boost::locale::conv::utf_to_utf;
+  const std::size_t high = bytes.starts_with('\xfe') ? 0 : 1;
+  const auto byte = [&](std::size_t at) { return static_cast<unsigned char>(bytes[at]); };
+  std::u16string units;
+  for (std::size_t at = 2; at + 1 < bytes.size(); at += 2)
+    units += static_cast<char16_t>(byte(at + high) << 8 | byte(at + 1 - high));
+  std::string text = utf_to_utf<char>(units);  // it skips what is not valid
+  if (bytes.size() % 2 != 0 || utf_to_utf<char16_t>(text) != units)
+    reject("{} is not valid UTF-16; save it as UTF-8", file);
   return text;
 }
 

@@ -258,6 +258,13 @@ TEST(Ini, IsReadAsEditorsSaveIt) {
   }
 }
 
+TEST(Ini, Utf16HasItsSurrogatesInPairs) {
+  const std::string start = "\xff\xfek\0=\0"s;
+  EXPECT_EQ(settings_in(start + "\x3d\xd8\x00\xde"s), "1:k=\U0001f600|");
+  for (const std::string& rest : {"\x3d\xd8"s, "\x00\xdex\0"s, "x"s})
+    EXPECT_TRUE(says(rejection([&] { settings_in(start + rest); }), {"not valid UTF-16"}));
+}
+
 TEST(Ini, MistakesAreRefusedWithTheirLine) {
   const auto refusal = [](const std::string& bytes) {
     return rejection([&] { settings_in(bytes); });
