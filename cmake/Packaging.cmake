@@ -12,7 +12,9 @@ install(DIRECTORY jobs/recipes jobs/study DESTINATION share/lockstep/jobs PATTER
 install(FILES jobs/completion.bash DESTINATION share/bash-completion/completions RENAME trainer)
 install(FILES README.md DESTINATION share/doc/lockstep)
 install(DIRECTORY docs DESTINATION share/doc/lockstep)
+set(CPACK_COMPONENTS_ALL trainer) # or CPack ignores the settings of a component that is alone
 if(TARGET lockstep_cuda)
+  list(APPEND CPACK_COMPONENTS_ALL cuda)
   set_target_properties(lockstep_cuda PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
   install(TARGETS lockstep_cuda DESTINATION lib/lockstep COMPONENT cuda)
 endif()
@@ -24,8 +26,9 @@ set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "Trains image classifiers on clusters, wit
 set(CPACK_PACKAGE_DESCRIPTION "The same bits on any number of ranks, on GPUs or CPUs.")
 set(CPACK_PACKAGE_FILE_NAME lockstep-${PROJECT_VERSION}-linux-${CMAKE_SYSTEM_PROCESSOR})
 set(CPACK_GENERATOR TGZ)
+# A DEB can depend only on the system's libraries, not on conda's or a module's.
 find_program(DPKG_SHLIBDEPS dpkg-shlibdeps)
-if(DPKG_SHLIBDEPS)
+if(DPKG_SHLIBDEPS AND MPI_C_LIBRARIES MATCHES "^/usr/lib/")
   list(APPEND CPACK_GENERATOR DEB)
 endif()
 

@@ -23,9 +23,12 @@ die() { echo "kill_soak: $*" >&2; cat "$work/log" >&2; exit 1; }
 is_alive() { pgrep --session "$session" --runstates R,S,D,T >/dev/null; }
 is_saving() { compgen -G "$run/checkpoints/.*.h5*" >/dev/null; }
 newest_step() {
-  local files=("$run"/checkpoints/step-*.h5) name=0
+  local files=("$run"/checkpoints/step-*.h5) name=0 best=0
   if ((${#files[@]})); then name=${files[-1]##*step-}; fi
-  echo $((10#${name%.h5}))
+  if [[ -e $run/checkpoints/best.h5 ]]; then
+    best=$("$trainer" inspect "$run/checkpoints/best.h5" --json | grep -oP '"step":\K\d+(?=,"total_steps")')
+  fi
+  printf '%s\n' $((10#${name%.h5})) "$best" | sort -n | tail -n 1
 }
 field() { sed -n "s/^  \"$2\": \"\?\([^\",]*\).*/\1/p" "$1/summary.json"; }
 losses() { grep -o '^{"phase":"[a-z]*","step":[0-9]*\|"loss":[^,}]*' "$1/metrics.jsonl"; }
