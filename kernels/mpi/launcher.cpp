@@ -109,9 +109,9 @@ void end_mpirun_after(std::chrono::seconds delay) {
     if (kill(mpirun, 0) != 0) std::_Exit(0);
     std::this_thread::sleep_for(kPause);
   }
-  // A second signal makes mpirun exit from its handler. It is held so that both arrive together:
-  // given time between them, it starts a forced clean-up that can crash.
-  for (const int signal : {SIGSTOP, SIGTERM, SIGHUP, SIGCONT}) kill(mpirun, signal);
+  // A second signal, in Open MPI 5 a third, makes mpirun exit from its handler. It is held so that
+  // they arrive together: given time between them, it starts a forced clean-up that can crash.
+  for (const int signal : {SIGSTOP, SIGTERM, SIGHUP, SIGINT, SIGCONT}) kill(mpirun, signal);
   std::_Exit(0);
 }
 

@@ -22,6 +22,7 @@ printf '%s\n' node1 node1 node2 node2 >nodefile
 # As a site's Open MPI would be set up for its nodes.
 export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_orte_tmpdir_base=/dev/shm
 export OMPI_MCA_plm_rsh_agent="bash /run/netns-cluster/$NETNS_CLUSTER_NAME/agent"
+export PRTE_MCA_plm_ssh_agent=$OMPI_MCA_plm_rsh_agent
 export PATH=$work/bin:$PATH PBS_O_WORKDIR=$work PBS_NODEFILE=$work/nodefile LOCKSTEP_HOME=$project
 export RECIPE=fashion-convnet OMP_NUM_THREADS=1
 readonly options="--device cpu --batch 16 --steps 6 --eval-every 0 --reproducible --micro-batch 4"

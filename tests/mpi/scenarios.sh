@@ -23,7 +23,6 @@ says_once() { [[ $(grep -cE -- "$1" "$log") == 1 ]] || fail "expected exactly on
 never_says() { if grep -qE -- "$1" "$log"; then fail "unexpected: $1"; fi; }
 
 start_nodes() {
-  [[ $("${mpirun[0]}" --version) == *" 4."* ]] || skip "the rig needs Open MPI 4"
   "$rig" up "$1" || skip "needs root and network namespaces"
   trap '"$rig" down; rm -f "$log"' EXIT
 }
