@@ -32,7 +32,7 @@ std::string read_field(const fs::path& path, const std::string& key) {
 Index left_in_group(const fs::path& group) {
   const fs::path statistics = group / "memory.stat";
   const auto count = [&](const char* key) {
-    return std::atoll(read_field(statistics, key).c_str());
+    return std::strtoll(read_field(statistics, key).c_str(), nullptr, 10);
   };
   if (const Index limit = count("hierarchical_memory_limit "); limit > 0)  // version 1
     return limit - count("total_rss ") - count("total_shmem ");
