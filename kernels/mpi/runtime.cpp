@@ -13,6 +13,10 @@
 #include "kernels/mpi/polling.h"
 #include "kernels/mpi/start_timer.h"
 
+// Null unless LeakSanitizer is linked in.
+// NOLINTNEXTLINE(bugprone-reserved-identifier,readability-identifier-naming)
+extern "C" [[gnu::weak]] void __lsan_do_leak_check();
+
 namespace lockstep::mpi {
 namespace {
 
@@ -141,6 +145,8 @@ int run_ranks(const std::string& program, const std::function<ExitCode()>& body,
     abort_job(static_cast<int>(outcome.code));
   }
   if (outcome.error && ending.own_outcome_stands()) report();
+  // At exit MPI's plug-ins are unloaded, and their leaks could not be told from ours.
+  if (__lsan_do_leak_check != nullptr) __lsan_do_leak_check();
   MPI_Finalize();
   return ending.code();
 }

@@ -28,7 +28,8 @@ start_nodes() {
 }
 
 test_starts_without_mpirun_or_ssh() {
-  exits 2 env -i HOME="${HOME:-/}" LD_LIBRARY_PATH="${LD_LIBRARY_PATH:-}" PATH=/nowhere "$program" reject_input 0
+  exits 2 env -i HOME="${HOME:-/}" LD_LIBRARY_PATH="${LD_LIBRARY_PATH:-}" \
+    LSAN_OPTIONS="${LSAN_OPTIONS:-}" PATH=/nowhere "$program" reject_input 0
   [[ $(<"$log") == "scenario: the input is bad" ]] || fail "more than the message"
 }
 
