@@ -28,7 +28,8 @@ set(CPACK_PACKAGE_FILE_NAME lockstep-${PROJECT_VERSION}-linux-${CMAKE_SYSTEM_PRO
 set(CPACK_GENERATOR TGZ)
 # A DEB can depend only on the system's libraries, not on conda's or a module's.
 find_program(DPKG_SHLIBDEPS dpkg-shlibdeps)
-if(DPKG_SHLIBDEPS AND MPI_C_LIBRARIES MATCHES "^/usr/lib/")
+find_program(FILE_UTILITY file)
+if(DPKG_SHLIBDEPS AND FILE_UTILITY AND MPI_C_LIBRARIES MATCHES "^/usr/lib/")
   list(APPEND CPACK_GENERATOR DEB)
 endif()
 

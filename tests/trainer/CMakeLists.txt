@@ -15,6 +15,9 @@ lockstep_test_program(trainer_test
           inference_test.cpp stored_formats_test.cpp doctor_test.cpp option_effects_test.cpp
   LIBRARIES test_harness lockstep_proto GTest::gtest_main)
 set_source_files_properties(onnx_interpreter.cpp PROPERTIES COMPILE_OPTIONS -O1)
+if(LOCKSTEP_SANITIZE)
+  set_source_files_properties(interruption_test.cpp PROPERTIES COMPILE_DEFINITIONS LOCKSTEP_SANITIZED)
+endif()
 add_dependencies(trainer_test trainer)
 
 add_test(NAME trainer.completion COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/completion_test.sh $<TARGET_FILE:trainer>)

@@ -54,7 +54,7 @@ TEST_F(Interruption, ASignalToOneRankPausesAllAtOneStep) {
 
 class CheckpointMemory : public Interruption {
  protected:
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#ifdef LOCKSTEP_SANITIZED
   void SetUp() override { GTEST_SKIP() << "a sanitizer's allocator keeps what is freed"; }
 #endif
 
