@@ -16,7 +16,8 @@ lockstep_test_program(trainer_test
   LIBRARIES test_harness lockstep_proto GTest::gtest_main)
 set_source_files_properties(onnx_interpreter.cpp PROPERTIES COMPILE_OPTIONS -O1)
 if(LOCKSTEP_SANITIZE)
-  set_source_files_properties(interruption_test.cpp PROPERTIES COMPILE_DEFINITIONS LOCKSTEP_SANITIZED)
+  set_source_files_properties(interruption_test.cpp split_classifier_test.cpp
+    PROPERTIES COMPILE_DEFINITIONS LOCKSTEP_SANITIZED)
 endif()
 add_dependencies(trainer_test trainer)
 

@@ -78,7 +78,9 @@ TEST_F(SplitClassifier, With100003ClassesTakesAShareOfTheMemory) {
   const double share = (peak_of(split, "--classes 100003 --shard-classifier") - base) /
                        (peak_of(whole, "--classes 100003") - base);
   fmt::print("the split head adds {:.3f} of what the whole one adds\n", share);
+#ifndef LOCKSTEP_SANITIZED  // a sanitizer's allocator keeps what is freed
   EXPECT_LE(share, 0.35);
+#endif
   EXPECT_THAT(split.column("loss"), Pointwise(DoubleNear(1e-5), whole.column("loss")));
   EXPECT_LT(relative_distance(split.weights(), whole.weights()), 1e-6);
   EXPECT_EQ(predictions(split, kSplit, 3), predictions(split, "", 1));
