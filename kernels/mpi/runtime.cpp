@@ -13,9 +13,13 @@
 #include "kernels/mpi/polling.h"
 #include "kernels/mpi/start_timer.h"
 
-// Null unless LeakSanitizer is linked in.
-// NOLINTNEXTLINE(bugprone-reserved-identifier,readability-identifier-naming)
+// Null unless LeakSanitizer is linked in. Once MPI has unloaded a plug-in, which it does as it
+// starts and as it ends, that one's leaks cannot be told from ours.
+// NOLINTBEGIN(bugprone-reserved-identifier,readability-identifier-naming)
+extern "C" [[gnu::weak]] void __lsan_disable();
+extern "C" [[gnu::weak]] void __lsan_enable();
 extern "C" [[gnu::weak]] void __lsan_do_leak_check();
+// NOLINTEND(bugprone-reserved-identifier,readability-identifier-naming)
 
 namespace lockstep::mpi {
 namespace {
@@ -126,7 +130,9 @@ class Ending {
 
 int run_ranks(const std::string& program, const std::function<ExitCode()>& body,
               double stall_seconds) {
+  if (__lsan_disable != nullptr) __lsan_disable();
   const int thread_level = start_mpi();
+  if (__lsan_enable != nullptr) __lsan_enable();
   Ending ending(stall_seconds);
 
   const Outcome outcome = outcome_of([&] {
@@ -145,7 +151,6 @@ int run_ranks(const std::string& program, const std::function<ExitCode()>& body,
     abort_job(static_cast<int>(outcome.code));
   }
   if (outcome.error && ending.own_outcome_stands()) report();
-  // At exit MPI's plug-ins are unloaded, and their leaks could not be told from ours.
   if (__lsan_do_leak_check != nullptr) __lsan_do_leak_check();
   MPI_Finalize();
   return ending.code();
