@@ -37,6 +37,7 @@ outcome=$("$rig" wait "$(submit small.ini --bach 3)") || true
 
 [[ $2 == srun ]] || exit 0
 "$rig" run "$project/tests/cluster/with_matplotlib.sh" "$project/jobs/scaling.py" weak --on slurm \
-  --ranks 1,2 --repeats 1 --steps 4 --batch 4 --out study -- --device cpu &>log || die "the study failed"
+  --trainer "$trainer" --ranks 1,2 --repeats 1 --steps 4 --batch 4 --out study -- --device cpu &>log ||
+  die "the study failed"
 grep -q '^2,2,1,8,' study/results.csv || die "the study has no run on two nodes"
 grep -q 'not measurements' study/report.html || die "the study has no projection"
