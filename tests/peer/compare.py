@@ -2,10 +2,9 @@
 """Compares build/trainer with PyTorch, prints Markdown tables, and exits with 1 on a mismatch.
 
 Each network takes one step from PyTorch's weights, on each of a few batches, and its errors are
-held to a multiple of those of PyTorch's own fp32 against its fp64. A rounding error that flips one
-ReLU or maximum can raise the update's error ten thousand times, in either program and by chance,
-whereas a fault shows in every batch. So the update's lowest error is held to PyTorch's median; the
-loss and the running statistics, which flips do not move, are compared worst against worst.
+held to a multiple of those of PyTorch's own fp32 against its fp64: the update's by the rule of
+verdict.py, over all tensors and for each, and the loss and the running statistics, worst against
+worst.
 
 With --photos, published ImageNet weights are fetched from Hugging Face and their logits compared.
 Needs torch, torchvision, timm, h5py and safetensors.
@@ -16,16 +15,18 @@ from __future__ import annotations
 import argparse
 import copy
 import json
-import statistics
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from statistics import median
 
 import networks
 import numpy as np
 import reference
 import torch
+import verdict
+from corners import avoid_corners
 from huggingface_hub import hf_hub_download
 from PIL import Image
 from safetensors.torch import load_file, save_file
@@ -49,9 +50,6 @@ STEP = (
     "--schedule constant --warmup-epochs 0"
 )
 
-ERROR_MULTIPLE = 5
-# PyTorch's own error may happen to be far below what fp32 can promise.
-ERROR_FLOORS = {"loss": 1e-5, "update": 1e-5, "statistics": 1e-5}
 LOGIT_TOLERANCE = 1e-3
 
 Errors = dict[str, float]
@@ -86,10 +84,16 @@ class Comparison:
         (batch, size), (channels, _, classes) = FAMILIES[name], networks.INPUTS[name]
         options = f"--model {name} --batch {batch} {STEP} --dropout 0"
         model = reference.initial_model(name, channels, size, classes)
-        initial = reference.state_of(model)
         data = reference.random_batch(seed, batch, channels, size, classes)
+        avoid_corners(model, reference.as_input(data[0], torch.float64))
+        initial = reference.state_of(model)
         exact = reference.train(copy.deepcopy(model).double(), *data, options)
-        own = reference.errors(initial, exact, reference.train(model, *data, options))
+
+        def errors_of(result: reference.Result) -> Errors:
+            by_tensor = reference.tensor_errors(initial, exact.state, result.state)
+            return reference.errors(initial, exact, result) | by_tensor
+
+        own = errors_of(reference.train(model, *data, options))
 
         start, run, end = folder / "start.safetensors", folder / "run", folder / "end.safetensors"
         save_file(initial, start)
@@ -101,7 +105,7 @@ class Comparison:
 
         loss = json.loads((run / "metrics.jsonl").read_text().splitlines()[0])["loss"]
         found = reference.Result([loss], exact.rates, reference.state_of(model))
-        return reference.errors(initial, exact, found), own
+        return errors_of(found), own
 
     def steps(self, name: str) -> list[str]:
         trials = []
@@ -109,17 +113,23 @@ class Comparison:
             with tempfile.TemporaryDirectory() as folder:
                 trials.append(self.step(name, seed, Path(folder)))
         cells = []
-        for kind, floor in ERROR_FLOORS.items():
+        for kind in ("loss", "update", "statistics"):
             found, own = ([errors[kind] for errors in side] for side in zip(*trials, strict=True))
             if kind == "update":
-                error, usual = min(found), statistics.median(own)
-                text = " / ".join(f"{min(side):.1e} to {max(side):.1e}" for side in (found, own))
+                holds = verdict.is_rounding(found, own)
+                text = " / ".join(f"{median(side):.1e} ({max(side):.1e})" for side in (found, own))
             else:
-                error, usual = max(found), max(own)
-                text = f"{error:.1e} / {usual:.1e}"
-            holds = error <= max(ERROR_MULTIPLE * usual, floor)
+                holds = max(found) <= max(verdict.ERROR_MULTIPLE * max(own), verdict.FLOOR)
+                text = f"{max(found):.1e} / {max(own):.1e}"
             cells.append(text + self.expect(holds, f"{name}: {kind}"))
-        return cells
+        tensors = [
+            [{key: error for key, error in errors.items() if "." in key} for errors in side]
+            for side in zip(*trials, strict=True)
+        ]
+        wrong = verdict.wrong_tensors(*tensors)
+        count = len(tensors[0][0])
+        note = self.expect(not wrong, f"{name}: {', '.join(wrong)}")
+        return [*cells, f"{count - len(wrong)} of {count}{note}"]
 
     def logits(self, name: str, images: np.ndarray, folder: Path) -> list[str]:
         weights = hf_hub_download(PUBLISHED[name], "model.safetensors")
@@ -140,8 +150,8 @@ class Comparison:
         found = load_file(out)["logits"]
         error = (found - exact).abs().max().item()
         same = (found.argmax(1) == exact.argmax(1)).sum().item()
-        verdict = self.expect(error <= LOGIT_TOLERANCE and same == len(images), f"{name}: logits")
-        return [f"{error:.1e} / {own:.1e}{verdict}", f"{same} of {len(images)}"]
+        note = self.expect(error <= LOGIT_TOLERANCE and same == len(images), f"{name}: logits")
+        return [f"{error:.1e} / {own:.1e}{note}", f"{same} of {len(images)}"]
 
 
 def read_photos(folder: Path) -> np.ndarray:
@@ -165,8 +175,8 @@ def main() -> None:
 
     print(f"Errors against PyTorch {torch.__version__} in fp64: the trainer's / PyTorch's in fp32.")
     if args.networks:
-        print("\n| Network | Parameters | Loss | Update | Running statistics |")
-        print("| --- | --- | --- | --- | --- |")
+        print("\n| Network | Parameters | Loss | Update: median (worst) | Statistics | Tensors |")
+        print("| --- | --- | --- | --- | --- | --- |")
     for name in args.networks:
         cells = [comparison.parameters(name), *comparison.steps(name)]
         print(f"| `{name}` | {' | '.join(cells)} |", flush=True)

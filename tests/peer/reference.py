@@ -167,6 +167,12 @@ def change_error(initial: State, exact: State, found: State, statistics: bool) -
     return math.sqrt(error / change) if names else 0.0
 
 
+def tensor_errors(initial: State, exact: State, found: State) -> dict[str, float]:
+    """The same for each parameter."""
+    names = [name for name in exact if ".running_" not in name]
+    return {n: change_error(initial, {n: exact[n]}, found, statistics=False) for n in names}
+
+
 def errors(initial: State, exact: Result, found: Result) -> dict[str, float]:
     return {
         "loss": max(abs(a - b) for a, b in zip(exact.losses, found.losses, strict=True)),
