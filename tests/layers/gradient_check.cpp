@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include <cfloat>
 #include <cmath>
 
 #include "kernels/base/image_view.h"
@@ -18,6 +19,7 @@ namespace {
 
 constexpr Index kBatch = 4;
 constexpr Index kClasses = 3;
+constexpr float kStep = 5e-3F;
 const Shape kImage{6, 5, 3};
 
 // A training step on one fixed batch, at a learning rate of zero.
@@ -74,12 +76,16 @@ class Probe {
 };
 
 // Returns the loss.
-double check_graph(Device& device, const Graph& graph) {
+double check_graph(Device& device, const Graph& graph, Surface surface) {
   Probe probe(device, graph);
   HostArena weights = download(device, probe.step().model.weights);
   // Away from gamma = 1 and beta = 0, which hide mistakes.
   for (std::size_t i = 0; i < weights.size(); ++i) weights[i] += 0.2F * Random(3).at(i).normal();
   const HostArena gradient = probe.sums_at(weights);
+
+  // The loss is a float, so its last bit limits what a difference can show.
+  const double resolution =
+      FLT_EPSILON * gradient[ArenaLayout::kTotals.first] / kBatch / (2 * kStep);
 
   for (std::size_t id = 0; id < graph.parameters.size(); ++id) {
     const Range place = probe.step().model.layout.parameters[id];
@@ -91,25 +97,26 @@ double check_graph(Device& device, const Graph& graph) {
         shifted[i] += shift;
         return static_cast<double>(probe.sums_at(shifted)[ArenaLayout::kTotals.first]) / kBatch;
       };
-      // A ReLU or a maximum may have a corner within a step, but hardly on both sides and so near.
-      double nearest = INFINITY;
-      for (const auto& [left, right] :
-           {std::pair{-1e-2F, 1e-2F}, {-1e-3F, 1e-3F}, {-1e-3F, 0}, {0, 1e-3F}}) {
-        nearest = std::min(
-            nearest, std::abs((loss_at(right) - loss_at(left)) / (right - left) - gradient[i]));
-      }
+      const auto miss = [&](float left, float right) {
+        return std::abs((loss_at(right) - loss_at(left)) / (right - left) - gradient[i]);
+      };
+      double nearest = std::max(0.0, miss(-kStep, kStep) - resolution);
+      // There may be a corner within a step, but hardly on both sides and so near.
+      if (surface == Surface::with_corners)
+        nearest = std::min({nearest, miss(-1e-3F, 1e-3F), miss(-1e-3F, 0), miss(0, 1e-3F)});
       error += nearest * nearest;
       size += gradient[i] * gradient[i];
     }
     EXPECT_GT(size, 0) << graph.parameters[id].name;
-    EXPECT_LT(std::sqrt(error / size), 1e-2) << graph.parameters[id].name;
+    EXPECT_LT(std::sqrt(error / size), surface == Surface::smooth ? 2e-3 : 1e-2)
+        << graph.parameters[id].name;
   }
   return gradient[ArenaLayout::kTotals.first];
 }
 
 }  // namespace
 
-void check_gradients(const Body& body) {
+void check_gradients(const Body& body, Surface surface) {
   const mpi::Cluster cluster;
   const std::unique_ptr<Device> device = cpu::make_device({.threads = 1}, cluster);
   Graph graph{.name = "probe", .input = {0, kImage}};
@@ -117,9 +124,9 @@ void check_gradients(const Body& body) {
   const Value x = net.conv("first", graph.input, {.filters = 4, .window = 3, .padding = 1});
   net.dense("last", body(net, x), {.outputs = kClasses});
 
-  const double plain_loss = check_graph(*device, graph);
+  const double plain_loss = check_graph(*device, graph, surface);
   fuse_epilogues(graph);
-  EXPECT_NEAR(check_graph(*device, graph), plain_loss, 1e-5 * plain_loss);
+  EXPECT_NEAR(check_graph(*device, graph, surface), plain_loss, 1e-5 * plain_loss);
 }
 
 }  // namespace lockstep::testing

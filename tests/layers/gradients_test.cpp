@@ -1,9 +1,14 @@
+#include <gtest/gtest-spi.h>
 #include <gtest/gtest.h>
 
+#include "layers/graph/layer.h"
+#include "layers/graph/pass.h"
 #include "tests/layers/gradient_check.h"
 
 namespace lockstep::testing {
 namespace {
+
+void check_with_corners(const Body& body) { check_gradients(body, Surface::with_corners); }
 
 void check_conv(const ConvOptions& options) {
   check_gradients([&](const Net& net, const Value& x) { return net.conv("conv", x, options); });
@@ -38,29 +43,29 @@ TEST(Gradients, BatchNormOfVectors) {
 }
 
 TEST(Gradients, Relu) {
-  check_gradients([](const Net& net, const Value& x) { return net.relu(x); });
+  check_with_corners([](const Net& net, const Value& x) { return net.relu(x); });
 }
 
 TEST(Gradients, AddOfAValueToItself) {
-  check_gradients([](const Net& net, const Value& x) { return net.relu(net.add(x, x)); });
+  check_with_corners([](const Net& net, const Value& x) { return net.relu(net.add(x, x)); });
 }
 
 TEST(Gradients, ResidualBlock) {
-  check_gradients([](const Net& net, const Value& x) {
+  check_with_corners([](const Net& net, const Value& x) {
     const Value y = net.conv("conv", net.relu(x), {.filters = 4, .window = 3, .padding = 1});
     return net.relu(net.add(net.batch_norm("bn", y), x));
   });
 }
 
 TEST(Gradients, BatchNormWithTwoReaders) {
-  check_gradients([](const Net& net, const Value& x) {
+  check_with_corners([](const Net& net, const Value& x) {
     const Value y = net.batch_norm("bn", x);
     return net.add(net.relu(y), y);
   });
 }
 
 TEST(Gradients, MaxPool) {
-  check_gradients([](const Net& net, const Value& x) {
+  check_with_corners([](const Net& net, const Value& x) {
     return net.max_pool(x, {.window = 3, .stride = 2, .padding = 1});
   });
 }
@@ -76,7 +81,7 @@ TEST(Gradients, GlobalAveragePool) {
 }
 
 TEST(Gradients, Concatenate) {
-  check_gradients([](const Net& net, const Value& x) {
+  check_with_corners([](const Net& net, const Value& x) {
     const PoolOptions same_size{.window = 3, .stride = 1, .padding = 1};
     return net.concatenate({net.max_pool(x, same_size), net.average_pool(x, same_size),
                             net.conv("conv", x, {.filters = 3}), x});
@@ -95,12 +100,18 @@ TEST(Gradients, DilatedConvWithUnequalPadding) {
 }
 
 TEST(Gradients, Activations) {
-  for (int kind = 0; kind <= static_cast<int>(Activation::Kind::exponential); ++kind) {
-    SCOPED_TRACE(kind);
-    check_gradients([&](const Net& net, const Value& x) {
-      const Value small = net.batch_norm("bn", net.conv("conv", x, {.filters = 2, .stride = 3}));
-      return net.activation(small, {static_cast<Activation::Kind>(kind), 0.3F, 1.2F});
-    });
+  using Kind = Activation::Kind;
+  for (int number = 0; number <= static_cast<int>(Kind::exponential); ++number) {
+    SCOPED_TRACE(number);
+    const auto kind = static_cast<Kind>(number);
+    const bool has_corners = kind >= Kind::rectifier && kind <= Kind::hard_swish;
+    check_gradients(
+        [&](const Net& net, const Value& x) {
+          const Value small =
+              net.batch_norm("bn", net.conv("conv", x, {.filters = 2, .stride = 3}));
+          return net.activation(small, {kind, 0.3F, 1.2F});
+        },
+        has_corners ? Surface::with_corners : Surface::smooth);
   }
 }
 
@@ -129,12 +140,40 @@ TEST(Gradients, PermuteAndReshape) {
 }
 
 TEST(Gradients, GlobalMaxPoolOfMoreThan256Places) {
-  check_gradients(
+  check_with_corners(
       [](const Net& net, const Value& x) { return net.global_max_pool(net.pad(x, 6, 6)); });
 }
 
 TEST(Gradients, Dropout) {
   check_gradients([](const Net& net, const Value& x) { return net.add(net.dropout(x, 0.4F), x); });
+}
+
+// Copies its input, and passes on a gradient that is half a percent too large.
+class SlightlyWrong : public LocalLayer {
+  std::string describe() const override { return "slightly-wrong"; }
+
+  void forward(Pass& pass) const override {
+    pass.emit(ShiftChannels{.source = pass.input(), .target = pass.output()});
+  }
+
+  void backward(Pass& pass) const override {
+    const Tensor dy = pass.output_gradient();
+    const Tensor dx = pass.temporary_like(dy);
+    pass.emit(Affine{.x = dy, .scale = pass.constant(std::vector(4, 1.005F)), .y = dx});
+    pass.give_gradient(0, dx);
+  }
+};
+
+TEST(Gradients, TheCheckFindsHalfAPercent) {
+  ::testing::TestPartResultArray failures;
+  {
+    const ::testing::ScopedFakeTestPartResultReporter reporter(&failures);
+    check_gradients([](const Net& net, const Value& x) {
+      return net.add_node(
+          {.name = "wrong", .layer = std::make_shared<SlightlyWrong>(), .inputs = {x}}, x.shape);
+    });
+  }
+  EXPECT_EQ(failures.size(), 2);  // the first convolution's, with and without fusion
 }
 
 }  // namespace
