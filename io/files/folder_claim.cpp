@@ -21,8 +21,9 @@ namespace fs = std::filesystem;
 using namespace std::chrono_literals;
 namespace {
 
-// Some clusters have no locks, and some have locks that hold only within a node. So the owner also
-// writes its name into the file and keeps touching it, and a claim that nobody touches is dead.
+// Some clusters have no locks, some have locks that hold only within a node, and some keep the
+// locks of a dead node. So the owner also writes its name into the file and keeps touching it, and
+// a claim that nobody touches is dead.
 constexpr auto kTouchEvery = 2s;
 constexpr auto kDeadAfter = 10s;
 // A killed job's ranks take a moment to go.
@@ -69,18 +70,20 @@ bool is_being_touched(const fs::path& path) {
   return false;
 }
 
-bool is_taken(const File& file, const fs::path& path) {
-  int locked = 0;
-  for (auto waited = 0ms;
-       (locked = flock(file.descriptor(), LOCK_EX | LOCK_NB)) != 0 && errno == EWOULDBLOCK;
-       waited += kPoll) {
-    if (waited >= kGrace) return true;
+bool try_locking(const File& file) {
+  for (auto waited = 0ms; flock(file.descriptor(), LOCK_EX | LOCK_NB) != 0; waited += kPoll) {
+    if (errno != EWOULDBLOCK || waited >= kGrace) return false;
     std::this_thread::sleep_for(kPoll);
   }
+  return true;
+}
+
+bool is_taken(const File& file, const fs::path& path) {
+  const bool locked = try_locking(file);
   const Owner owner = owner_of(file);
   if (owner.process <= 0) return false;
   const bool is_here = owner.host == this_process().host;
-  if (is_here && (locked == 0 || (kill(owner.process, 0) != 0 && errno == ESRCH))) return false;
+  if (is_here && (locked || (kill(owner.process, 0) != 0 && errno == ESRCH))) return false;
   return is_being_touched(path);
 }
 
@@ -112,6 +115,22 @@ File take(const fs::path& path) {
   }
 }
 
+// A job that was suspended looks dead, and may wake up to find another in its folder.
+// It reads its own descriptor, since the other job may have ended and removed the file.
+void end_if_displaced(const File& file, const fs::path& path) {
+  Owner owner;
+  try {
+    owner = owner_of(file);
+  } catch (const Error&) {  // a file system in trouble is for the next write to report
+  }
+  if (owner.process <= 0 || owner == this_process()) return;
+  fmt::print(
+      stderr,
+      "Another job (process {} on {}) took over {} while this one stood still. This one ends.\n",
+      owner.process, owner.host, path.parent_path().string());
+  std::_Exit(static_cast<int>(ExitCode::failure));
+}
+
 }  // namespace
 
 struct FolderClaim::State {
@@ -127,12 +146,13 @@ FolderClaim::FolderClaim(const fs::path& folder) {
   fs::create_directories(folder, error);
   if (error) reject("cannot create the folder {}: {}", folder.string(), error.message());
   state_ = std::make_unique<State>(folder / kFileName);
-  state_->toucher = std::jthread([&file = state_->file](const std::stop_token& stop) {
+  state_->toucher = std::jthread([&state = *state_](const std::stop_token& stop) {
     std::mutex mutex;
     std::unique_lock lock(mutex);
     std::condition_variable_any sleep;
     while (!sleep.wait_for(lock, stop, kTouchEvery, [&] { return stop.stop_requested(); })) {
-      futimens(file.descriptor(), nullptr);
+      end_if_displaced(state.file, state.path);
+      futimens(state.file.descriptor(), nullptr);
     }
   });
 }

@@ -1,5 +1,6 @@
 // Checkpoints, weights, events, config files, and the safe writing of files.
 
+#include <sys/file.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -8,6 +9,7 @@
 #include <thread>
 
 #include "io/files/atomic_write.h"
+#include "io/files/file.h"
 #include "io/files/folder_claim.h"
 #include "io/files/hash.h"
 #include "io/formats/checkpoint_file.h"
@@ -227,6 +229,27 @@ TEST_F(Files, WhereLocksDoNotReachAClaimHoldsWhileItIsTouched) {
   }
   fs::last_write_time(lock, fs::file_time_type::clock::now() - 1h);
   EXPECT_EQ(rejection([&] { const io::FolderClaim claim(path); }), "");
+}
+
+TEST_F(Files, ADeadNodesLockDoesNotOutliveItsHeartbeat) {
+  using namespace std::chrono_literals;
+  const fs::path lock = path / io::FolderClaim::kFileName;
+  write_file(lock, "dead-host 77\n");
+  const io::File held = io::File::for_writing(lock);
+  ASSERT_EQ(flock(held.descriptor(), LOCK_EX), 0);
+  fs::last_write_time(lock, fs::file_time_type::clock::now() - 3h);
+  const io::FolderClaim requeued(path);
+  EXPECT_TRUE(says(rejection([&] { const io::FolderClaim third(path); }),
+                   {"in use", std::to_string(getpid())}));
+}
+
+TEST_F(Files, AJobThatWakesUpInAnothersFolderEnds) {
+  const auto lose_the_claim = [&] {
+    const io::FolderClaim claim(path);
+    write_file(path / io::FolderClaim::kFileName, "another-host 77\n");
+    std::this_thread::sleep_for(std::chrono::seconds(60));
+  };
+  EXPECT_EXIT(lose_the_claim(), ::testing::ExitedWithCode(1), "77 on another-host. took over");
 }
 
 std::string settings_in(const std::string& bytes) {
