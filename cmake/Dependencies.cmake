@@ -29,7 +29,7 @@ endfunction()
 find_package(Threads REQUIRED)
 
 find_package(MPI COMPONENTS C)
-require(MPI_FOUND "Open MPI 4 or 5" "libopenmpi-dev openmpi-bin" openmpi)
+require(MPI_FOUND "MPI (Open MPI 4 or 5, or MPICH)" "libopenmpi-dev openmpi-bin" openmpi)
 find_package(HDF5 1.10.7 COMPONENTS C)
 require(HDF5_FOUND "HDF5 1.10.7 or later" libhdf5-dev hdf5)
 find_package(Boost CONFIG QUIET COMPONENTS program_options)

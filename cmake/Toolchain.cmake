@@ -13,7 +13,9 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON) # the CUDA module links the static libra
 
 find_program(CCACHE ccache)
 if(CCACHE)
-  set(CMAKE_CXX_COMPILER_LAUNCHER ${CCACHE})
+  # These let it cache what uses a precompiled header, and share the rest between build folders.
+  set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_SLOPPINESS=pch_defines,time_macros
+      CCACHE_BASEDIR=${PROJECT_BINARY_DIR} ${CCACHE})
   set(CMAKE_CUDA_COMPILER_LAUNCHER ${CCACHE})
 endif()
 

@@ -67,3 +67,4 @@ target_link_libraries(
 
 # These loop over pixels.
 set_source_files_properties(data/generated.cpp images/image.cpp PROPERTIES COMPILE_OPTIONS -O3)
+lockstep_build_quickly(lockstep_io HEADER common_header)

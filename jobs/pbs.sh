@@ -34,26 +34,62 @@ walltime=${WALLTIME:-$(attribute Resource_List.walltime)}
 
 # Later jobs have other numbers, and must find the first one's folder.
 export FIRST_JOB=${FIRST_JOB:-${PBS_JOBID%%.*}}
-mapfile -t options < <(xargs --no-run-if-empty printf '%s\n' <<<"${OPTIONS:-}") # honours quotes
-threads=${OMP_NUM_THREADS:-1} # which PBS sets from ompthreads
-make_command "$threads" "$walltime" "$FIRST_JOB" "${RECIPE:-}" "${options[@]}"
+words=$("$trainer" --split-words "${OPTIONS:-}") || exit
+options=()
+[[ -z $words ]] || mapfile -t options <<<"$words"
 
-choose_mpirun_binding "$(grep -cxF "$(head -n 1 "$PBS_NODEFILE")" "$PBS_NODEFILE")" "$threads"
-passed=(-x PATH)
-if [[ -v LD_LIBRARY_PATH ]]; then passed+=(-x LD_LIBRARY_PATH); fi
-launch mpirun --hostfile "$PBS_NODEFILE" -np "$(wc -l <"$PBS_NODEFILE")" "${passed[@]}"
+# OMP_NUM_THREADS, which PBS sets from ompthreads, may count the cores of all ranks of a chunk.
+chunks=$(attribute Resource_List.select)
+ranks_here=$(grep -cxF "$(head -n 1 "$PBS_NODEFILE")" "$PBS_NODEFILE")
+cores=${OMP_NUM_THREADS:-1}
+if [[ ${chunks%%+*} =~ ncpus=([0-9]+) ]]; then
+  cores=${BASH_REMATCH[1]}
+  if [[ ${chunks%%+*} =~ mpiprocs=([1-9][0-9]*) ]]; then cores=$((cores / BASH_REMATCH[1])); fi
+  cores=$((cores > 0 ? cores : 1))
+fi
+make_command "$cores" "$walltime" "$FIRST_JOB" "${RECIPE:-}" "${options[@]}"
+choose_mpirun "$(wc -l <"$PBS_NODEFILE")" "$ranks_here" "$cores" "$PBS_NODEFILE"
+launch
+
+# The resources that were asked for. PBS lists beside them a queue's defaults and the sums over the
+# chunks, which it may refuse in a request.
+requested_resources() {
+  local name submitted chunks_in_full
+  submitted=$(attribute Submit_arguments)
+  chunks_in_full=:$chunks:$(attribute schedselect)
+  while read -r name; do
+    [[ ! $name =~ ^(walltime|nodect|nodes|ncpus|mem|mpiprocs)$ && $chunks_in_full != *[:+]$name=* ]] || continue
+    [[ $name =~ ^(select|place)$ || -z $submitted || $submitted == *[\ ,l]$name=* ]] || continue
+    echo "$name=$(attribute "Resource_List.$name")"
+  done < <(sed -n 's/^ *Resource_List\.\([^ ]*\) = .*/\1/p' <<<"$description")
+  echo ${walltime:+"walltime=$walltime"}
+}
+
+# The names of ours, and of those that came with -v or -V. qsub takes their values from this job.
+passed_variables() {
+  local name
+  for name in FIRST_JOB RECIPE OPTIONS LOCKSTEP_HOME TRAINER BINDING WALLTIME \
+    $(attribute Variable_List | sed 's/\\,//g' | tr , '\n' | grep -oE '^[A-Za-z_]\w*=' | tr -d =); do
+    if [[ -v $name && $name != PBS_* ]]; then echo "$name"; fi
+  done | awk '!seen[$0]++' | paste -sd,
+}
 
 # Only operators may rerun a job, so a new one takes its place.
 if should_requeue; then
-  variables=FIRST_JOB
-  for name in RECIPE OPTIONS LOCKSTEP_HOME TRAINER BINDING WALLTIME; do
-    if [[ -v $name ]]; then variables+=,$name; fi
+  again=(-v "$(passed_variables)")
+  while read -r resource; do again+=(${resource:+-l "$resource"}); done < <(requested_resources)
+  # `queue` is where the job was routed to, and a site may take no jobs there.
+  queue=${PBS_O_QUEUE:-$(attribute queue)}
+  again+=(${queue:+-q "$queue"})
+  for pair in -A:Account_Name -P:project -N:Job_Name -m:Mail_Points -M:Mail_Users -p:Priority \
+    -Wgroup_list=:group_list -Wumask=:umask -Wsandbox=:sandbox -Wstagein=:stagein -Wstageout=:stageout; do
+    flag=${pair%:*} value=$(attribute "${pair#*:}")
+    [[ -n $value ]] || continue
+    if [[ $flag == -W* ]]; then again+=(-W "${flag#-W}$value"); else again+=("$flag" "$value"); fi
   done
-  again=(-v "$variables" -l "select=$(attribute Resource_List.select)" -l "walltime=$walltime")
-  for pair in -q:queue -A:Account_Name -P:project -N:Job_Name; do
-    value=$(attribute "${pair#*:}")
-    if [[ -n $value ]]; then again+=("${pair%:*}" "$value"); fi
-  done
+  # The same folder, but not the same file, which would lose this job's log.
+  log=$(attribute Output_Path)
+  if [[ -n $log && $(dirname "${log#*:}") != "$PWD" ]]; then again+=(-o "$(dirname "$log")/"); fi
   echo "lockstep job: paused; submitting the next job"
   qsub "${again[@]}" "$0"
 fi

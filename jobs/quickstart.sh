@@ -32,6 +32,4 @@ fi
 ranks=$(count_gpus)
 if ((ranks == 0)); then ranks=$(($(nproc) < 4 ? $(nproc) : 4)); fi
 
-# Unbound, the ranks share out all cores among their threads.
-exec mpirun --allow-run-as-root --oversubscribe --bind-to none -np "${RANKS:-$ranks}" \
-  build/trainer --config jobs/recipes/fashion-convnet.ini "${data[@]}" "$@"
+exec jobs/mpirun.sh -np "${RANKS:-$ranks}" build/trainer --config jobs/recipes/fashion-convnet.ini "${data[@]}" "$@"

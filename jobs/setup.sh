@@ -11,7 +11,7 @@ readonly packages=(
   libdnnl-dev libhwy-dev libfmt-dev nlohmann-json3-dev libxxhash-dev libboost-program-options-dev
   zlib1g-dev liblzf-dev libjpeg-dev libpng-dev libprotobuf-dev protobuf-compiler libgtest-dev
   libgmock-dev libboost-context-dev dataset-fashion-mnist iproute2 procps python3-matplotlib time
-  file
+  file xz-utils
 )
 
 # One compiler for each core, as far as 2 GB for each allow.

@@ -5,6 +5,7 @@ set_source_files_properties(base/half.cpp PROPERTIES COMPILE_OPTIONS -O3) # vect
 
 add_library(lockstep_api STATIC api/device.cpp api/op.cpp api/topology.cpp)
 target_link_libraries(lockstep_api PUBLIC lockstep_base)
+lockstep_build_quickly(lockstep_base lockstep_api HEADER common_header)
 
 add_subdirectory(mpi)
 if(LOCKSTEP_CPU)

@@ -18,7 +18,7 @@ namespace fs = std::filesystem;
 namespace {
 
 constexpr std::uint64_t kEngineVersion = 1;
-constexpr std::string_view kMagic = "Lockstep engine\n";
+constexpr std::string_view kEngineMagic = "Lockstep engine\n";
 
 // A .safetensors file follows it. Every format version keeps this layout.
 struct Header {
@@ -46,7 +46,7 @@ static_assert(sizeof(Header) == 64);
 
 void check_header(const fs::path& path) {
   const File file = File::for_reading(path);
-  if (file.size() == 0 || !kMagic.starts_with(file.head(kMagic.size())))
+  if (file.size() == 0 || !kEngineMagic.starts_with(file.head(kEngineMagic.size())))
     reject_as_not(path, "a Lockstep engine (TensorRT's have another format)");
   const auto damaged = [&](const std::string& how) {
     reject("the engine {} is damaged ({}); copy or export it again", path.string(), how);
@@ -94,7 +94,7 @@ void write_engine(const fs::path& path, EngineFile engine, const std::set<std::s
     const File file = File::for_writing(unfinished);
     write_safetensors(file, sizeof(Header), body, types);
     Header header{.version = kEngineVersion, .body_bytes = file.size() - sizeof(Header)};
-    kMagic.copy(header.magic.data(), kMagic.size());
+    kEngineMagic.copy(header.magic.data(), kEngineMagic.size());
     header.checksum = header.checksum_of(file);
     file.write_at(0, std::as_bytes(std::span(&header, 1)));
     file.sync();
@@ -116,7 +116,7 @@ bool is_engine(const fs::path& path) {
   if (path.extension() == ".engine")
     return !fs::is_directory(path, ignored) && !is_checkpoint(path);
   return fs::is_regular_file(path, ignored) &&
-         File::for_reading(path).head(kMagic.size()) == kMagic;
+         File::for_reading(path).head(kEngineMagic.size()) == kEngineMagic;
 }
 
 }  // namespace lockstep::io

@@ -55,10 +55,10 @@ struct Codec : Struct {
   ~Codec() { jpeg_destroy(reinterpret_cast<j_common_ptr>(static_cast<Struct*>(this))); }
 };
 
-struct Decoder : Codec<jpeg_decompress_struct> {
+struct JpegDecoder : Codec<jpeg_decompress_struct> {
   jpeg_progress_mgr monitor{.progress_monitor = limit_scans};
 
-  explicit Decoder(Bytes file) {
+  explicit JpegDecoder(Bytes file) {
     errors.emit_message = throw_if_pixels_are_lost;
     jpeg_create_decompress(this);
     progress = &monitor;
@@ -79,12 +79,12 @@ void copy_cmyk_as_rgb(const std::uint8_t* cmyk, Index pixels, std::uint8_t* rgb)
 }  // namespace
 
 ImageHeader read_jpeg_header(Bytes file) {
-  const Decoder decoder(file);
+  const JpegDecoder decoder(file);
   return {decoder.image_height, decoder.image_width, decoder.channels(), true};
 }
 
 Image decode_jpeg(Bytes file, const Box& box, Index shrink) {
-  Decoder decoder(file);
+  JpegDecoder decoder(file);
   const bool is_cmyk = decoder.num_components == 4;
   decoder.out_color_space = is_cmyk ? JCS_CMYK : decoder.channels() == 1 ? JCS_GRAYSCALE : JCS_RGB;
   decoder.scale_num = 1;

@@ -7,20 +7,20 @@
 namespace lockstep::io {
 namespace {
 
-[[noreturn]] void throw_message(png_structp, png_const_charp text) {
+[[noreturn]] void throw_png_message(png_structp, png_const_charp text) {
   throw BadImage(fmt::format("a damaged PNG ({}); replace or remove it", text));
 }
 
-struct Decoder {
+struct PngDecoder {
   Bytes unread;
   png_structp png =
-      png_create_read_struct(PNG_LIBPNG_VER_STRING, nullptr, throw_message, [](auto, auto) {});
+      png_create_read_struct(PNG_LIBPNG_VER_STRING, nullptr, throw_png_message, [](auto, auto) {});
   png_infop info = png_create_info_struct(png);
 
-  explicit Decoder(Bytes file) : unread(file) {}
-  Decoder(const Decoder&) = delete;
-  Decoder& operator=(const Decoder&) = delete;
-  ~Decoder() { png_destroy_read_struct(&png, &info, nullptr); }
+  explicit PngDecoder(Bytes file) : unread(file) {}
+  PngDecoder(const PngDecoder&) = delete;
+  PngDecoder& operator=(const PngDecoder&) = delete;
+  ~PngDecoder() { png_destroy_read_struct(&png, &info, nullptr); }
 
   ImageHeader start() {
     png_set_read_fn(png, &unread, [](png_structp reader, png_bytep bytes, std::size_t count) {
@@ -39,10 +39,10 @@ struct Decoder {
 
 }  // namespace
 
-ImageHeader read_png_header(Bytes file) { return Decoder(file).start(); }
+ImageHeader read_png_header(Bytes file) { return PngDecoder(file).start(); }
 
 Image decode_png(Bytes file) {
-  Decoder decoder(file);
+  PngDecoder decoder(file);
   const ImageHeader header = decoder.start();
   png_set_expand(decoder.png);
   png_set_scale_16(decoder.png);

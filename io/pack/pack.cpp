@@ -185,7 +185,8 @@ PackIndex write_all(const DataSet& data, const PackOptions& options, const Team&
 }  // namespace
 
 PackReport pack(const PackOptions& options, const Team& team) try {
-  if (std::error_code absent; fs::equivalent(options.from, options.out, absent)) {
+  // No other rank may look for `out` before it exists: NFS would remember that it does not.
+  if (std::error_code absent; team.rank == 0 && fs::equivalent(options.from, options.out, absent)) {
     reject("--out {} is the folder to pack, whose data the shards would hide; give another",
            options.out.string());
   }

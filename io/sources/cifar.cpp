@@ -32,7 +32,7 @@ Index label_bytes_of(const fs::path& file, bool is_alone) {
   return has_its_name ? 2 : 0;
 }
 
-Part part_of(const fs::path& path, Index label_bytes, const DataOptions& options) {
+Part cifar_part(const fs::path& path, Index label_bytes, const DataOptions& options) {
   const File file = File::for_reading(path);
   const Index record_bytes = label_bytes + kImageBytes;
   if (file.size() < record_bytes) reject_as_not(path, "one of CIFAR's binary files");
@@ -82,7 +82,7 @@ std::optional<DataSet> open_cifar(const Paths& files, const DataOptions& options
     }
     data.description = kind;
     const std::string split = split_named_in(file.stem().string());
-    parts[split.empty() ? "train" : split].push_back(part_of(file, label_bytes, options));
+    parts[split.empty() ? "train" : split].push_back(cifar_part(file, label_bytes, options));
   }
   if (parts.empty()) return std::nullopt;
   add_splits(data, std::move(parts));

@@ -19,7 +19,7 @@ namespace lockstep::io {
 namespace fs = std::filesystem;
 namespace {
 
-constexpr Index kPieceBytes = Index{1} << 20;
+constexpr Index kInflatedPieceBytes = Index{1} << 20;
 
 // Reads a file from its start, through gzip if it is compressed.
 class IdxStream {
@@ -47,8 +47,8 @@ class IdxStream {
   // Hands over the `total` bytes that follow the header, which must be all that there is.
   void read_rest(Index total, const std::function<void(Index, std::span<std::byte>)>& take) {
     std::vector<std::byte> piece;
-    for (Index done = 0; done < total; done += kPieceBytes) {
-      piece.resize(std::min(kPieceBytes, total - done));
+    for (Index done = 0; done < total; done += kInflatedPieceBytes) {
+      piece.resize(std::min(kInflatedPieceBytes, total - done));
       read(piece);
       take(done, piece);
     }
@@ -108,7 +108,7 @@ fs::path labels_beside(const fs::path& images) {
                                                                   : plain.string() + ".gz";
 }
 
-void read_labels(const fs::path& images, const DataOptions& options, Part& part) {
+void read_idx_labels(const fs::path& images, const DataOptions& options, Part& part) {
   const Part of_labels{.file = labels_beside(images)};
   if (!fs::exists(of_labels.file) || without_gz(of_labels.file) == without_gz(images)) {
     part.info.labelled = false;
@@ -133,7 +133,7 @@ void read_labels(const fs::path& images, const DataOptions& options, Part& part)
   });
 }
 
-Part part_of(const fs::path& file, const IdxStream& stream, const DataOptions& options) {
+Part idx_part(const fs::path& file, const IdxStream& stream, const DataOptions& options) {
   const std::vector<Index>& extents = stream.extents();
   Part part{.file = file,
             .info = {.size = extents[0],
@@ -155,7 +155,7 @@ Part part_of(const fs::path& file, const IdxStream& stream, const DataOptions& o
     if (stream.header_bytes() + extents[0] * row_bytes != stored) stream.reject_size();
     part.read_row = rows_in_file(file, stream.header_bytes(), row_bytes);
   }
-  read_labels(file, options, part);
+  read_idx_labels(file, options, part);
   return part;
 }
 
@@ -176,7 +176,7 @@ std::optional<DataSet> open_idx(const Paths& files, const DataOptions& options) 
     const std::string split = split_named_in(name);
     std::vector<Part>& of_split = parts[split.empty() ? "train" : split];
     if (of_split.empty()) {
-      of_split.push_back(part_of(file, stream, options));
+      of_split.push_back(idx_part(file, stream, options));
     } else if (without_gz(of_split[0].file) != name) {  // torchvision keeps both forms
       reject("{} and {} are different sets for one split; name one file, and give --val another",
              of_split[0].file.string(), file.string());

@@ -24,11 +24,11 @@ class Local:
 
     def start(self, run: Run) -> str:
         options = shlex.split(self.study.launch_options)
-        if not any(word.startswith("--bind-to") for word in options):
-            options += ["--bind-to", "none"]
-        mpirun = ["mpirun", "--allow-run-as-root", "--oversubscribe", "-np", str(run.ranks)]
+        mpirun = [str(HOME / "jobs/mpirun.sh"), "-np", str(run.ranks)]
         done = call([*mpirun, *options, self.study.trainer, *run.arguments])
         run.log.write_text(done.stdout + done.stderr)
+        if done.returncode == 127:
+            raise StudyError("mpirun is not on the PATH; is --on right?")
         if done.returncode == 2:
             message = next((line for line in done.stderr.splitlines() if "trainer" in line), "")
             raise StudyError(f"{run.name} was refused: {message or run.log}")

@@ -27,6 +27,7 @@ struct DeviceOptions {
   bool reproducible = false;  // deterministic algorithms, chosen from the shape alone
   bool capture_graphs = true;
   Transport transport = Transport::automatic;
+  bool all_to_all = false;  // among all ranks; its buffers are then taken as the device opens
 };
 
 struct DeviceFacts {
@@ -41,6 +42,7 @@ struct DeviceFacts {
   Index cache_bytes = 0;
   bool asynchronous = true;  // the compute lane runs behind the host, and not on its cores
   bool shared = false;       // other ranks use the same GPU
+  int idle_gpus = 0;         // that ranks of this host see, and none of them uses
 };
 
 // An op whose algorithm and addresses are fixed.

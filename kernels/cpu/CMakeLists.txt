@@ -1,10 +1,12 @@
-add_library(lockstep_cpu STATIC
-  conv/choice.cpp conv/depthwise.cpp conv/direct.cpp conv/direct_gradient.cpp conv/frozen.cpp
-  conv/matrix.cpp conv/onednn.cpp conv/tiling.cpp conv/windows.cpp conv/winograd.cpp
-  conv/winograd_frozen.cpp conv/winograd_gradient.cpp conv/winograd_sweep.cpp
-  conv/winograd_transforms.cpp
+# Highway includes each of these again for each instruction set.
+set(vector_sources
+  conv/depthwise.cpp conv/matrix.cpp conv/winograd_transforms.cpp
   vector/activation.cpp vector/arena.cpp vector/optimizer.cpp vector/pointwise.cpp
-  vector/pooling.cpp vector/statistics.cpp
+  vector/pooling.cpp vector/statistics.cpp)
+add_library(lockstep_cpu STATIC ${vector_sources}
+  conv/choice.cpp conv/direct.cpp conv/direct_gradient.cpp conv/frozen.cpp conv/onednn.cpp
+  conv/tiling.cpp conv/windows.cpp conv/winograd.cpp conv/winograd_frozen.cpp
+  conv/winograd_gradient.cpp conv/winograd_sweep.cpp
   cpu_device.cpp host.cpp images.cpp loss.cpp network_lane.cpp plan.cpp rearrange.cpp
   split_loss.cpp team.cpp)
 target_link_libraries(lockstep_cpu
@@ -24,3 +26,4 @@ if(LOCKSTEP_SANITIZE MATCHES undefined)
   set_source_files_properties(conv/depthwise.cpp conv/matrix.cpp conv/winograd_transforms.cpp
     PROPERTIES COMPILE_OPTIONS -fno-sanitize=alignment,null,pointer-overflow,object-size,vptr)
 endif()
+lockstep_build_quickly(lockstep_cpu APART ${vector_sources})

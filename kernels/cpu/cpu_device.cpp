@@ -52,12 +52,10 @@ class CpuEvent final : public Event {
 class CpuDevice final : public Device {
  public:
   CpuDevice(const DeviceOptions& options, const mpi::Cluster& cluster)
-      : threads_(share_of_cores(cluster.machine())),
+      : threads_(options.threads > 0 ? options.threads : cluster.own_cores()),
         ranks_on_machine_(cluster.machine().size()),
         groups_{cluster.group(Scope::world).duplicate(), cluster.group(Scope::node).duplicate(),
-                cluster.group(Scope::cross).duplicate()} {
-    if (options.threads > 0) threads_ = options.threads;
-  }
+                cluster.group(Scope::cross).duplicate()} {}
 
   DeviceFacts facts() const override {
     return {.kind = "cpu",

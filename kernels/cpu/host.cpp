@@ -10,7 +10,7 @@
 
 #include "kernels/api/device.h"
 #include "kernels/base/error.h"
-#include "kernels/mpi/cores.h"
+#include "kernels/mpi/control_groups.h"
 
 namespace lockstep::cpu {
 namespace {
@@ -43,13 +43,6 @@ Index left_in_group(const fs::path& group) {
 
 }  // namespace
 
-int share_of_cores(const mpi::Group& machine) {
-  const std::vector<Index> ranks = mpi::ranks_on_each_core(machine);
-  double share = 1e-6;  // three thirds must make one
-  for (const int core : mpi::cores_of_this_thread()) share += 1 / static_cast<double>(ranks[core]);
-  return std::max(1, static_cast<int>(share));
-}
-
 std::string processor_model() {
   const std::string model = read_field("/proc/cpuinfo", "model name");
   return model.empty() ? "CPU" : model;
@@ -59,15 +52,8 @@ Index available_memory_bytes(const fs::path& root) {
   const std::string kilobytes = read_field(root / "proc/meminfo", "MemAvailable");
   if (kilobytes.empty()) fail("/proc/meminfo does not say how much memory is available");
   Index available = std::stoll(kilobytes) * 1024;
-  std::ifstream groups(root / "proc/self/cgroup");
-  for (std::string line; std::getline(groups, line);) {
-    const bool is_version_1 = line.find(":memory:") != std::string::npos;
-    if (!is_version_1 && !line.starts_with("0::")) continue;
-    fs::path group = root / (is_version_1 ? "sys/fs/cgroup/memory" : "sys/fs/cgroup");
+  for (const fs::path& group : mpi::control_groups("memory", root))
     available = std::min(available, left_in_group(group));
-    for (const fs::path& name : fs::path(line.substr(line.find('/') + 1)))
-      available = std::min(available, left_in_group(group /= name));
-  }
   return std::max<Index>(available, 0);
 }
 

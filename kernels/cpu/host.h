@@ -5,13 +5,10 @@
 #include <memory>
 #include <string>
 
-#include "kernels/mpi/group.h"
+#include "kernels/base/portable.h"
 
 // What the operating system says and gives.
 namespace lockstep::cpu {
-
-// Collective. Each core that this rank may use is split among the ranks that may use it.
-int share_of_cores(const mpi::Group& machine);
 
 std::string processor_model();
 // Within the limits of this process's control groups, through which schedulers enforce theirs.

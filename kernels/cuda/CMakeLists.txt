@@ -26,14 +26,14 @@ target_link_libraries(lockstep_cuda_headers INTERFACE nvidia::headers fmt::fmt)
 
 add_library(lockstep_cuda_host OBJECT
   convolution/choices.cpp convolution/convolutions.cpp convolution/descriptor.cpp
-  convolution/engines.cpp convolution/problem.cpp convolution/timing.cpp
+  convolution/engines.cpp convolution/problem.cpp convolution/repeating.cpp convolution/timing.cpp
   network/staged_network.cpp
   cuda_device.cpp dense.cpp fused.cpp gpu_choice.cpp handles.cpp lanes.cpp)
 target_link_libraries(lockstep_cuda_host PUBLIC lockstep_cuda_headers ${CMAKE_DL_LIBS})
 
-add_library(lockstep_cuda MODULE
-  ops/activation.cu ops/affine.cu ops/batch_norm.cu ops/clock.cu ops/images.cu ops/loss.cu
-  ops/optimizer.cu ops/pointwise.cu ops/pooling.cu ops/rearrange.cu ops/split_loss.cu)
+file(GLOB kernels CONFIGURE_DEPENDS ops/*.cu)
+lockstep_join_cuda_files(kernels)
+add_library(lockstep_cuda MODULE ${kernels})
 target_link_libraries(lockstep_cuda PRIVATE
   lockstep_cuda_host nvidia::cublas nvidia::cudnn)
 if(TARGET nvidia::nccl)
@@ -43,6 +43,10 @@ else()
   message(WARNING "Building without NCCL: several GPUs will need --transport mpi, which is slower")
   target_sources(lockstep_cuda_host PRIVATE network/without_nccl.cpp)
 endif()
+# So that the linter can read it in either case.
+add_library(lockstep_without_nccl OBJECT EXCLUDE_FROM_ALL network/without_nccl.cpp)
+target_link_libraries(lockstep_without_nccl PRIVATE lockstep_cuda_headers)
+lockstep_build_quickly(lockstep_cuda_host HEADER common_header)
 target_compile_options(lockstep_cuda PRIVATE
   -lineinfo $<$<BOOL:${LOCKSTEP_WERROR}>:--Werror=all-warnings>)
 set_target_properties(lockstep_cuda PROPERTIES

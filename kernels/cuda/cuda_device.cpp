@@ -17,7 +17,7 @@
 namespace lockstep::cuda {
 namespace {
 
-// Kept from the planner for what the libraries allocate late: kernels, graphs, NCCL's buffers.
+// Kept from the planner for what the libraries allocate late: kernels and graphs.
 constexpr Index kLibraryReserve = Index{768} << 20;
 
 // Behind a collective that hangs a stream fills up, and then a call that only queues work blocks.
@@ -91,17 +91,11 @@ class CudaDevice : public Device {
   CudaDevice(const DeviceOptions& options, const mpi::Cluster& cluster)
       : options_(options),
         staged_(is_staged(options.transport, cluster)),
-        gpu_(take_gpu(cluster, options.transport)),
+        gpu_(take_gpu(cluster, staged_ || nccl_lets_ranks_share())),
         convolutions_(gpu_, options, cluster.world()),
         dense_(gpu_, options),
-        network_(staged_ ? make_staged_network(cluster) : make_nccl_network(cluster)) {
-    if (const cudaError_t status = try_loading_kernels(); status != cudaSuccess) {
-      reject(
-          "this build's kernels do not run on the {}: {}; build with "
-          "-DCMAKE_CUDA_ARCHITECTURES=native on that machine",
-          gpu_.model, cudaGetErrorString(status));
-    }
-  }
+        network_(staged_ ? make_staged_network(cluster)
+                         : make_nccl_network(cluster, gpu_, options)) {}
 
   ~CudaDevice() override {
     if (std::uncaught_exceptions() == 0) cudaDeviceSynchronize();
@@ -116,7 +110,8 @@ class CudaDevice : public Device {
             .transport = staged_ ? "mpi" : "nccl",
             .free_bytes = std::max<Index>(share - kLibraryReserve, 0),
             .pixel_alignment = kOperandAlignment,
-            .shared = gpu_.sharing_ranks > 1};
+            .shared = gpu_.sharing_ranks > 1,
+            .idle_gpus = gpu_.idle_on_host};
   }
 
   std::shared_ptr<std::byte> allocate(Index bytes, Memory where) override {
@@ -133,8 +128,8 @@ class CudaDevice : public Device {
   }
 
   void tune(std::span<const Op> ops) override {
-    if (options_.reproducible) return;
     finish();
+    if (options_.reproducible) return convolutions_.vet(ops, lanes_.stream(Lane::compute));
     convolutions_.tune(ops, lanes_.stream(Lane::compute));
   }
 

@@ -9,7 +9,7 @@
 namespace lockstep::cuda {
 namespace {
 
-void check(cublasStatus_t status, const char* doing) {
+void check_cublas(cublasStatus_t status, const char* doing) {
   if (status != CUBLAS_STATUS_SUCCESS) {
     fail("cuBLAS failed while {}: {}", doing, cublasGetStatusString(status));
   }
@@ -35,10 +35,10 @@ int extent(const Tensor& matrix, int axis) {
 Dense::Dense(const Gpu& gpu, const DeviceOptions& options)
     : allow_tf32_(options.allow_tf32), workspace_bytes_(Index{gpu.generation >= 9 ? 32 : 4} << 20) {
   cublasHandle_t handle = nullptr;
-  check(cublasCreate(&handle), "starting");
+  check_cublas(cublasCreate(&handle), "starting");
   handle_.reset(handle);
-  check(cublasSetMathMode(handle, CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION),
-        "setting its math mode");
+  check_cublas(cublasSetMathMode(handle, CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION),
+               "setting its math mode");
 }
 
 Launcher Dense::launcher_for(const DenseForward& op) const {
@@ -71,13 +71,15 @@ Launcher Dense::multiply(const Factor& left, const Factor& right, const Sink& pr
   const auto enqueue = [=, handle = handle_.get(), bytes = workspace_bytes_](const Queue& queue) {
     const float alpha = 1;
     const float beta = product.accumulate ? 1 : 0;
-    check(cublasSetStream(handle, queue.stream), "setting its stream");  // forgets the workspace
-    check(cublasSetWorkspace(handle, queue.workspace, bytes), "setting its workspace");
-    check(cublasGemmEx(handle, right.operation, left.operation, columns, rows, depth, &alpha,
-                       right.matrix.data(), type_of(right.matrix), extent(right.matrix, 1),
-                       left.matrix.data(), type_of(left.matrix), extent(left.matrix, 1), &beta,
-                       product.data(), type_of(product), columns, arithmetic, CUBLAS_GEMM_DEFAULT),
-          "multiplying");
+    check_cublas(cublasSetStream(handle, queue.stream),
+                 "setting its stream");  // forgets the workspace
+    check_cublas(cublasSetWorkspace(handle, queue.workspace, bytes), "setting its workspace");
+    check_cublas(
+        cublasGemmEx(handle, right.operation, left.operation, columns, rows, depth, &alpha,
+                     right.matrix.data(), type_of(right.matrix), extent(right.matrix, 1),
+                     left.matrix.data(), type_of(left.matrix), extent(left.matrix, 1), &beta,
+                     product.data(), type_of(product), columns, arithmetic, CUBLAS_GEMM_DEFAULT),
+        "multiplying");
   };
   return {enqueue, workspace_bytes_};
 }
@@ -85,7 +87,7 @@ Launcher Dense::multiply(const Factor& left, const Factor& right, const Sink& pr
 std::string Dense::library_version() {
   std::array<int, 3> version{};
   for (const libraryPropertyType part : {MAJOR_VERSION, MINOR_VERSION, PATCH_LEVEL}) {
-    check(cublasGetProperty(part, &version[part]), "telling its version");
+    check_cublas(cublasGetProperty(part, &version[part]), "telling its version");
   }
   return fmt::format("cuBLAS {}.{}.{}", version[0], version[1], version[2]);
 }

@@ -4,6 +4,7 @@
 #include <fstream>
 #include <map>
 
+#include "kernels/mpi/control_groups.h"
 #include "kernels/mpi/cores.h"
 #include "kernels/mpi/handle.h"
 #include "kernels/mpi/launcher.h"
@@ -66,6 +67,7 @@ Cluster::Cluster(int ranks_per_node, double stall_seconds) {
       std::ranges::count_if(ranks_on_each_core(neighbours), [](Index ranks) { return ranks > 0; });
   cores_per_rank_ = static_cast<double>(cores) / neighbours.size();
   set_crowded(cores_per_rank_ < 1);
+  own_cores_ = share_of_cores(local, core_quotas());
   hosts_ = all.all_gather(host_name());
 
   const std::string label = ranks_per_node > 0 ? std::to_string(all.rank() / ranks_per_node)

@@ -23,6 +23,8 @@ class Cluster {
   const std::string& host_of(int rank) const { return hosts_[rank]; }
   // The cores that the ranks on this computer may use, over those ranks.
   double cores_per_rank() const { return cores_per_rank_; }
+  // How many cores this rank can keep busy.
+  int own_cores() const { return own_cores_; }
   bool is_root() const { return topology_.rank == 0; }
 
  private:
@@ -30,6 +32,7 @@ class Cluster {
   std::vector<Group> groups_;  // one for each scope, then the machine's
   std::vector<std::string> hosts_;
   double cores_per_rank_ = 1;
+  int own_cores_ = 1;
 };
 
 }  // namespace lockstep::mpi

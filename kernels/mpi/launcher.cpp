@@ -9,6 +9,7 @@
 #include <cstdlib>
 #include <filesystem>
 #include <fstream>
+#include <mutex>
 #include <string_view>
 #include <thread>
 
@@ -32,6 +33,16 @@ std::string_view launched_rank() {
   return {};
 }
 
+// An interactive shell from `srun --pty` has its step's variables, though it is the only task.
+// The tasks that it starts in turn inherit them all, but not its terminal.
+bool is_task_of_srun() {
+  if (environment("SLURM_STEP_NUM_TASKS").empty()) return false;
+  return environment("SLURM_PTY_PORT").empty() || !std::ifstream("/dev/tty");
+}
+
+std::function<void(const std::string&)> last_words;
+std::mutex last_words_mutex;
+
 bool is_mpirun(pid_t process) {
   std::string name;
   std::ifstream(fmt::format("/proc/{}/comm", process)) >> name;
@@ -46,6 +57,10 @@ void choose_mpi_defaults() {
   // hwloc would load GPU drivers and X11 into every rank, only to list devices.
   setenv("HWLOC_PLUGINS_BLACKLIST", "hwloc_cuda,hwloc_nvml,hwloc_opencl,hwloc_gl", 0);
   if (alone) setenv("OMPI_MCA_ess_singleton_isolated", "1", 0);  // needs no daemon and no ssh
+#ifdef OPEN_MPI
+  // Release 4 would abort in every task of an srun that has no PMIx; `launch_fault` says it once.
+  if (alone) unsetenv("SLURM_STEP_ID");
+#endif
   if (alone || (!ranks.empty() && ranks == environment("OMPI_COMM_WORLD_LOCAL_SIZE"))) {
     // On one machine, probing for network adapters would be most of the start-up.
     setenv("OMPI_MCA_pml", "ob1", 0);
@@ -67,7 +82,41 @@ std::string choose_session_folder() {
 
 }  // namespace
 
-bool is_first_launched() { return launched_rank().empty() || launched_rank() == "0"; }
+bool is_first_launched() {
+  const std::string_view rank =
+      launched_rank().empty() && is_task_of_srun() ? environment("SLURM_PROCID") : launched_rank();
+  return rank.empty() || rank == "0";
+}
+
+std::string launch_fault() {
+  int ranks = 0;
+  MPI_Comm_size(MPI_COMM_WORLD, &ranks);
+  if (ranks > 1) return {};
+  // The innermost launcher counts: mpirun may run inside a step of Slurm.
+  for (const std::string name : {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"}) {
+    const std::string_view launched = environment(name.c_str());
+    if (launched.empty()) continue;
+    if (launched == "1" || (name.starts_with("SLURM") && !is_task_of_srun())) return {};
+    return fmt::format(
+        "{0} processes were launched ({1}), but each is alone: the launcher does not suit {2}. Use "
+        "that MPI's own mpirun, or srun --mpi=pmix for Open MPI and srun --mpi=pmi2 for MPICH. "
+        "For {0} separate runs, unset {1}",
+        launched, name, library_version());
+  }
+  return {};
+}
+
+void set_last_words(std::function<void(const std::string& cause)> say) {
+  const std::scoped_lock lock(last_words_mutex);
+  last_words = std::move(say);
+}
+
+void report_end(const std::string& prefix, const std::string& cause) {
+  const std::scoped_lock lock(last_words_mutex);
+  std::fputs((prefix + cause + '\n').c_str(), stderr);
+  if (last_words) last_words(cause);
+  std::fflush(nullptr);
+}
 
 std::string host_name() {
   std::array<char, MPI_MAX_PROCESSOR_NAME> name{};

@@ -6,8 +6,11 @@
 // The program that started the ranks, if there is one.
 namespace lockstep::mpi {
 
-// Starts Open MPI, tuned to the way that this process was launched. Returns its thread level.
+// Starts MPI, tuned to the way that this process was launched. Returns its thread level.
 int start_mpi();
+
+// For the one rank that tells why the job ends: prints `cause`, and says the last words.
+void report_end(const std::string& prefix, const std::string& cause);
 
 // Ends all ranks that can be reached, and this one in any case.
 [[noreturn]] void abort_job(int exit_code);

@@ -17,8 +17,6 @@ bool poll_until(const std::function<bool()>& done,
 // Says whether the machine has more ranks than cores, in which case no wait spins for long.
 void set_crowded(bool crowded);
 
-bool waits_are_abandoned();
-
 struct PendingWait {
   std::string what;
   Clock::time_point since;

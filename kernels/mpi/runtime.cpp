@@ -6,6 +6,7 @@
 #include <cstdio>
 #include <new>
 #include <optional>
+#include <sstream>
 #include <string_view>
 #include <thread>
 
@@ -137,14 +138,17 @@ int run_ranks(const std::string& program, const std::function<ExitCode()>& body,
 
   const Outcome outcome = outcome_of([&] {
     if (thread_level < MPI_THREAD_MULTIPLE) {
-      fail("this MPI library lacks MPI_THREAD_MULTIPLE; use Open MPI 4 or later");
+      fail("this MPI library lacks MPI_THREAD_MULTIPLE; use Open MPI 4 or later, or MPICH");
     }
     return body();
   });
-  const auto report = [&] { fmt::print(stderr, "{}: {}\n", program, *outcome.error); };
+  const auto report = [&] { report_end(program + ": ", *outcome.error); };
   std::fflush(nullptr);  // the first rank to exit with a non-zero code takes the others with it
 
-  if (!ending.meet(outcome, outcome.error ? Clock::now() + kGrace : Clock::time_point::max())) {
+  // What was given up may hold a thread for ever, and an orderly exit would wait for it.
+  const bool must_abort = outcome.error && waits_are_abandoned();
+  if (must_abort ||
+      !ending.meet(outcome, outcome.error ? Clock::now() + kGrace : Clock::time_point::max())) {
     // The losers are killed in their sleep, unless the winner dies before it can end the job.
     if (!ending.wins_report()) std::this_thread::sleep_for(5 * kGrace);
     report();
@@ -161,7 +165,12 @@ std::string library_version() {
   int length = 0;
   MPI_Get_library_version(text.data(), &length);
   const std::string_view whole = text.data();
-  return std::string(whole.substr(0, whole.find_first_of(",\n")));
+  std::istringstream words{std::string(whole.substr(0, whole.find_first_of(",\n")))};
+  std::string version;  // MPICH aligns its columns with runs of blanks
+  for (std::string word; words >> word;) {
+    if (word != "Version:") version += (version.empty() ? "" : " ") + word;
+  }
+  return version;
 }
 
 }  // namespace lockstep::mpi

@@ -15,6 +15,13 @@ namespace lockstep::mpi {
 int run_ranks(const std::string& program, const std::function<ExitCode()>& body,
               double stall_seconds = kUsualStallSeconds);
 
+// Where a launcher and the MPI library do not match, each process believes that it is alone. This
+// then gives the cause and the remedy, and otherwise nothing.
+std::string launch_fault();
+
+// If the job ends by an error or a stall, the rank that reports it calls its `say`, on any thread.
+void set_last_words(std::function<void(const std::string& cause)> say);
+
 // These two need no running MPI.
 std::string library_version();
 // False on all ranks but one, so that a launcher's ranks print help once.

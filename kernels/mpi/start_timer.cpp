@@ -3,7 +3,6 @@
 #include <mpi.h>
 
 #include <condition_variable>
-#include <cstdio>
 #include <mutex>
 
 #include "kernels/base/error.h"
@@ -37,10 +36,11 @@ StartTimer::StartTimer(double timeout_seconds) {
     if (is_stopped_within(seconds, stop)) return;
     // The first to end takes the others with it, so a large job does not print this for each rank.
     if (rank > 0 && is_stopped_within(2, stop)) return;
-    fmt::print(stderr,
-               "The job has stalled at its start: rank {} (on {}) has waited {:.0f} s for the "
-               "others. Check that all hosts run, and that MPI uses a network that joins them.\n",
-               rank, host, seconds);
+    report_end("",
+               fmt::format(
+                   "The job has stalled at its start: rank {} (on {}) has waited {:.0f} s for the "
+                   "others. Check that all hosts run, and that MPI uses a network that joins them.",
+                   rank, host, seconds));
     end_mpirun_after(2s);
     abort_job(static_cast<int>(ExitCode::failure));
   });

@@ -30,7 +30,9 @@ class Idle {
 // polls unless the rank is Idle.
 void share_core_with_compute();
 
-// Makes every wait of a Group, on any thread, throw from now on. For unwinding after an error.
+// Makes every wait of a Group, on any thread, throw from now on. For unwinding after an error,
+// which then aborts the job.
 void abandon_waits();
+bool waits_are_abandoned();
 
 }  // namespace lockstep::mpi

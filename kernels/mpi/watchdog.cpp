@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <condition_variable>
-#include <cstdio>
 #include <exception>
 #include <mutex>
 #include <thread>
@@ -77,7 +76,7 @@ class Watchdog::Thread {
       listen_until(Clock::now() + kAnswerTime);
     }
     if (is_lowest()) {
-      std::fputs(report().c_str(), stderr);
+      report_end("", report());
     } else {
       listen_until(alarm + kLastMoment);
     }
@@ -159,7 +158,7 @@ class Watchdog::Thread {
                            std::chrono::duration<double>(Clock::now() - wait->since).count(),
                            wait->what)
              : "is not waiting, but others have timed out";
-    return fmt::format("The job has stalled: {} {}. {}\n", name(group_.rank()), own, diagnosis());
+    return fmt::format("The job has stalled: {} {}. {}", name(group_.rank()), own, diagnosis());
   }
 
   Group group_;

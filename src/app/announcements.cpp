@@ -1,6 +1,9 @@
 #include "src/app/announcements.h"
 
+#include <map>
+
 #include "io/text.h"
+#include "kernels/mpi/cores.h"
 #include "src/app/number_runs.h"
 #include "src/plan/memory_plan.h"
 #include "src/runtime/number_text.h"
@@ -29,6 +32,33 @@ std::string describe_nodes(const mpi::Cluster& cluster) {
 
 }  // namespace
 
+void announce_cores(Job& job, const DeviceFacts& device) {
+  constexpr int kMostLines = 8;
+  const std::vector<int> allowed = mpi::cores_of_this_thread();
+  const std::vector<std::string> by_rank = job.world().gather(fmt::format(
+      "{} (of {}), {}, {}", counted(job.cores(), "core"), runs_text(allowed, 4),
+      counted(device.threads, "thread"), counted(job.loader_threads(device), "loader thread")));
+  // Nodes are bound alike, so even a large job has few different lines.
+  std::map<std::string, std::vector<int>> ranks_by_text;
+  for (int rank = 0; rank < std::ssize(by_rank); ++rank)
+    ranks_by_text[by_rank[rank]].push_back(rank);
+  int lines = 0;
+  for (int rank = 0; rank < std::ssize(by_rank); ++rank) {
+    const std::vector<int>& alike = ranks_by_text[by_rank[rank]];
+    if (alike.front() != rank) continue;
+    const std::string line =
+        fmt::format("{:8} rank{} {}: {}", lines == 0 ? "cores" : "", alike.size() > 1 ? "s" : "",
+                    runs_text(alike, 4), by_rank[rank]);
+    if (lines++ < kMostLines) {
+      job.log.info("{}", line);
+    } else {
+      job.log.debug("{}", line);
+    }
+  }
+  if (lines > kMostLines && job.options.text("log-level") != "debug")
+    job.log.info("         and {} more; --log-level debug lists all", lines - kMostLines);
+}
+
 void announce_run(Job& job, const io::ChosenData& data, const Graph& graph,
                   const Trainer& trainer) {
   Log& log = job.log;
@@ -54,6 +84,17 @@ void announce_run(Job& job, const io::ChosenData& data, const Graph& graph,
       "steps    {} ({} an epoch) of {} samples, in passes of at most {}; {} planned on each rank",
       schedule.total_steps, schedule.steps_per_epoch, job.options.text("batch"),
       plan.split.largest_micro_batch(), bytes_text(MemoryPlan(plan.program).total_bytes()));
+  const Index pooled = plan.split.smallest_group();
+  if (!graph.statistics.empty() &&
+      pooled < std::min(BatchOptions::kEnoughSamples, job.options.integer("batch"))) {
+    log.warning(
+        "--bn-group {} leaves batch norm only {}, which can cost much accuracy; a new run pools {} "
+        "or more without that option",
+        job.options.text("bn-group"), counted(pooled, "sample"), BatchOptions::kEnoughSamples);
+  } else if (pooled > plan.split.largest_micro_batch()) {
+    log.info("         batch norm pools {} or more samples{}", pooled,
+             plan.split.groups_cross_ranks() ? ", across ranks" : "");
+  }
   announce_sums(job, trainer);
 }
 

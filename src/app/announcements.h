@@ -7,6 +7,9 @@
 // What is printed before the first step.
 namespace lockstep {
 
+// Each rank's cores, threads and loader threads. Collective, unlike the others.
+void announce_cores(Job& job, const DeviceFacts& device);
+
 // The data, the network and the steps, and then the sums.
 void announce_run(Job& job, const io::ChosenData& data, const Graph& graph, const Trainer& trainer);
 

@@ -8,7 +8,7 @@
 #include "kernels/base/error.h"
 #include "kernels/cpu/cpu_device.h"
 #include "kernels/cuda/module.h"
-#include "src/runtime/agreement.h"
+#include "kernels/mpi/agreement.h"
 
 namespace lockstep {
 

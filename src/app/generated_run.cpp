@@ -1,6 +1,7 @@
 #include "src/app/generated_run.h"
 
 #include "kernels/base/error.h"
+#include "src/app/announcements.h"
 #include "src/app/model_choice.h"
 #include "src/app/settings.h"
 
@@ -18,7 +19,8 @@ GeneratedRun::GeneratedRun(Job& job) {
   graph = network_for(job, card.network);
   settings = trainer_options(options, data->info(), card.normalization);
   back_end = job.open_back_end();
-  settings.workers = loader_workers(options, true, back_end.device->facts());
+  settings.workers = job.loader_threads(back_end.device->facts());
+  announce_cores(job, back_end.device->facts());
 }
 
 }  // namespace lockstep

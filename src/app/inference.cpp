@@ -2,9 +2,10 @@
 
 #include <chrono>
 
+#include "kernels/mpi/agreement.h"
+#include "src/app/announcements.h"
 #include "src/app/engines.h"
 #include "src/app/settings.h"
-#include "src/runtime/agreement.h"
 #include "src/runtime/number_text.h"
 
 namespace lockstep {
@@ -46,6 +47,7 @@ Inference::Inference(Job& job, const std::string& command, bool verifies) : job_
   const Weights weights = exact_weights(graph_, std::move(loaded.weights), loaded.file);
 
   back_end_ = job.open_back_end();
+  announce_cores(job, back_end_.device->facts());
   job.log.info("data     {}: split '{}', {}", data.description, split_->info().name,
                counted(split_->info().size, "sample"));
   for (const std::string& note : data.notes) job.log.warning("{}", note);
@@ -60,10 +62,9 @@ void Inference::prepare(Runner& runner, Device& device, const Weights& weights, 
   const Options& options = job_.options;
   const DeviceFacts facts = device.facts();
   const DType activations = optimised ? compute_format(options).activations : DType::f32;
-  Evaluator::Options wishes{
-      .batch = ceil_div(options.integer("batch"), job_.world().size()),
-      .centre_crop = card_.centre_crop,
-      .workers = loader_workers(options, split_->info().encoded || !options.has("data"), facts)};
+  Evaluator::Options wishes{.batch = ceil_div(options.integer("batch"), job_.world().size()),
+                            .centre_crop = card_.centre_crop,
+                            .workers = job_.loader_threads(facts)};
   if (optimised) wishes.engine = Caches{facts.threads, facts.cache_bytes};
 
   runner.device = &device;

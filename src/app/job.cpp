@@ -1,12 +1,15 @@
 #include "src/app/job.h"
 
 #include <algorithm>
+#include <cstdlib>
 #include <filesystem>
+#include <limits>
 #include <sstream>
 
+#include "io/text.h"
 #include "kernels/base/error.h"
+#include "kernels/mpi/agreement.h"
 #include "src/app/versions.h"
-#include "src/runtime/agreement.h"
 #include "src/runtime/number_text.h"
 
 namespace lockstep {
@@ -48,6 +51,14 @@ void reject_outputs_that_are_inputs(const Options& options) {
   }
 }
 
+// The variable may list a number for each level of nesting.
+int most_openmp_threads() {
+  const char* value = std::getenv("OMP_NUM_THREADS");
+  const std::vector<std::string> levels = io::pieces_of(value != nullptr ? value : "", ",");
+  const int most = levels.empty() ? 0 : io::number_in<int>(levels[0]).value_or(0);
+  return most > 0 ? most : std::numeric_limits<int>::max();
+}
+
 }  // namespace
 
 Job::Job(CommandBit command, Options given)
@@ -81,14 +92,16 @@ BackEnd Job::open_back_end(const std::string& precision) {
   const bool reproducible = options.is_on("reproducible");
   // oneDNN's sums change with the number of threads, so that must not follow from the ranks.
   if (reproducible) options.assume("threads", "1");
-  BackEnd back_end =
-      lockstep::open_back_end(options.choice<DeviceWish>("device"),
-                              {.threads = static_cast<int>(options.integer("threads")),
-                               .allow_tf32 = precision == "tf32",
-                               .reproducible = reproducible,
-                               .capture_graphs = options.is_on("cuda-graphs"),
-                               .transport = options.choice<Transport>("transport")},
-                              cluster);
+  BackEnd back_end = lockstep::open_back_end(
+      options.choice<DeviceWish>("device"),
+      {.threads =
+           static_cast<int>(options.integer("threads", std::min(cores(), most_openmp_threads()))),
+       .allow_tf32 = precision == "tf32",
+       .reproducible = reproducible,
+       .capture_graphs = options.is_on("cuda-graphs"),
+       .transport = options.choice<Transport>("transport"),
+       .all_to_all = reproducible || options.is_on("shard-classifier")},
+      cluster);
   const DeviceFacts facts = back_end.device->facts();
   if (reproducible)
     require_same("device, which --reproducible cannot allow",
@@ -100,6 +113,16 @@ BackEnd Job::open_back_end(const std::string& precision) {
                                : ", through " + facts.transport);
   log.debug("         {}", back_end.libraries);
   return back_end;
+}
+
+int Job::cores() const {
+  return std::min(cluster.own_cores(),
+                  static_cast<int>(options.integer("cores", cluster.own_cores())));
+}
+
+int Job::loader_threads(const DeviceFacts& device) const {
+  // Only a device that computes elsewhere leaves the rank's cores to the loader.
+  return static_cast<int>(options.integer("workers", device.asynchronous ? cores() : 1));
 }
 
 bool Job::is_oversubscribed(const DeviceFacts& device) const {

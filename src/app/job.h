@@ -24,6 +24,8 @@ struct Job {
   // Collective. Says which device it took.
   BackEnd open_back_end() { return open_back_end(options.text("precision")); }
   BackEnd open_back_end(const std::string& precision);
+  int cores() const;  // that this rank may keep busy
+  int loader_threads(const DeviceFacts& device) const;
   // Collective. Whether any rank has fewer cores than threads, or shares its GPU.
   bool is_oversubscribed(const DeviceFacts& device) const;
   // Collective. Rejects ranks whose `text` is not rank 0's; `what` is "data", for instance.

@@ -1,11 +1,14 @@
 #include <algorithm>
 #include <csignal>
 #include <exception>
+#include <thread>
 
 #include "kernels/mpi/runtime.h"
 #include "src/app/commands/command_table.h"
 #include "src/app/completion.h"
+#include "src/app/doctor/verdict.h"
 #include "src/app/options/command_line.h"
+#include "src/app/script_help.h"
 #include "src/app/versions.h"
 #include "src/train/stop_vote.h"
 
@@ -51,7 +54,21 @@ Options options_of(const Command& command, bool is_named, const std::vector<std:
   return options;
 }
 
+// Only the first of the lone processes says what is wrong. The others leave it the time to, since
+// a launcher may end all as soon as one fails.
+ExitCode refuse_launch(const std::string& fault, CommandBit command) {
+  if (!mpi::is_first_launched()) {
+    std::this_thread::sleep_for(std::chrono::seconds(2));
+    return command == kDoctor ? ExitCode::failure : ExitCode::bad_input;
+  }
+  if (command == kDoctor) fail("the launch check failed: {}", fault);
+  reject("{}", fault);
+}
+
 int run(std::vector<std::string> words) {
+  if (words.size() == 2 && words[0] == "--split-words") return print_words(words[1]);
+  if (words.size() > 1 && words[0] == "--deaf-to-term")
+    return run_deaf_to_term({words.begin() + 1, words.end()});
   if (!words.empty() && words[0] == "--complete") {
     std::fputs(completions({words.begin() + 1, words.end()}).c_str(), stdout);
     return 0;
@@ -70,6 +87,9 @@ int run(std::vector<std::string> words) {
     return 0;
   }
 
+  if (has_word("--print-options") || has_word("--print-options=on"))
+    return answer([&] { return given_text(options_of(command, is_named, words), command.bit); });
+
   if (command.bit == kTrain) catch_stop_signals();
   std::signal(SIGXFSZ, SIG_IGN);  // a limit on file sizes then reads as a full disk
   // The options come first, for their timeout, but only running ranks can report a mistake once.
@@ -81,6 +101,11 @@ int run(std::vector<std::string> words) {
     mistake = std::current_exception();
   }
   const auto run_command = [&] {
+    const bool owes_json =
+        command.bit == kDoctor && (mistake ? has_word("--json") : options.is_on("json"));
+    if (owes_json) doctor::promise_json({}, {}, "launch");
+    if (const std::string fault = mpi::launch_fault(); !fault.empty())
+      return refuse_launch(fault, command.bit);
     if (mistake) std::rethrow_exception(mistake);
     Job job(command.bit, options);
     return command.run(job);

@@ -4,7 +4,6 @@
 #include <cmath>
 
 #include "kernels/base/error.h"
-#include "kernels/mpi/cores.h"
 #include "layers/graph/classifier.h"
 #include "src/train/hooks/hooks.h"
 
@@ -110,7 +109,8 @@ StepOptions step_options(const Options& options) {
   return {.format = compute_format(options),
           .batch = {.batch = options.integer("batch"),
                     .micro_batch = options.integer("micro-batch"),
-                    .bn_group = options.integer("bn-group", 1),
+                    .bn_group = options.text("bn-group") == "auto" ? BatchOptions::kAutoGroup
+                                                                   : options.integer("bn-group", 1),
                     .sync_bn = options.is_on("sync-bn"),
                     .reproducible = options.is_on("reproducible")},
           .label_smoothing = static_cast<float>(options.real("label-smoothing")),
@@ -128,13 +128,6 @@ StepOptions step_options(const Options& options) {
 UpdateState first_update_state(const Options& options) {
   const bool dynamic = options.text("loss-scale") == "dynamic";
   return {.loss_scale = dynamic ? 0x1p16F : static_cast<float>(options.real("loss-scale", 1))};
-}
-
-int loader_workers(const Options& options, bool is_costly, const DeviceFacts& device) {
-  // Only a device that computes elsewhere leaves the rank's cores to the loader.
-  const Index spare_cores = std::min<Index>(std::ssize(mpi::cores_of_this_thread()), 8);
-  return static_cast<int>(
-      options.integer("workers", is_costly && device.asynchronous ? spare_cores : 1));
 }
 
 io::LoaderOptions training_loader_options(const Options& options, const io::SplitInfo& split) {

@@ -19,8 +19,6 @@ ComputeFormat compute_format(const Options& options);
 DType wire_type(const Options& options);
 StepOptions step_options(const Options& options);
 UpdateState first_update_state(const Options& options);
-// Images are costly if they must be decoded or generated.
-int loader_workers(const Options& options, bool is_costly, const DeviceFacts& device);
 // For commands that load samples as training does, but have no network.
 io::LoaderOptions training_loader_options(const Options& options, const io::SplitInfo& split);
 // Rejects a batch that the split cannot fill.

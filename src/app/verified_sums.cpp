@@ -3,7 +3,7 @@
 #include <chrono>
 
 #include "kernels/base/error.h"
-#include "src/runtime/agreement.h"
+#include "kernels/mpi/agreement.h"
 
 namespace lockstep {
 namespace {

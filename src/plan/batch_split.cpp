@@ -5,11 +5,13 @@
 namespace lockstep {
 
 BatchSplit::BatchSplit(const BatchOptions& options, const Graph& graph, int ranks) {
-  if (!graph.statistics.empty()) group_size_ = options.sync_bn ? options.batch : options.bn_group;
   if (options.reproducible) {
     cut_batch(options, ranks);
+    form_groups(options, graph);
+    deal_out(ranks);
   } else {
     cut_shares(options, ranks);
+    form_groups(options, graph);
   }
   check_statistics(graph);
 }
@@ -37,12 +39,18 @@ void BatchSplit::cut_batch(const BatchOptions& options, int ranks) {
   for (Index number = 0; number < count; ++number) {
     samples_.push_back({number * options.micro_batch, options.micro_batch});
   }
-  // Whole groups where there are enough of them: batch norm then needs no communication.
-  const Index unit = ceil_div(count, group_size_) >= ranks ? group_size_ : 1;
+}
+
+// Whole groups where there are enough of them: batch norm then needs no communication.
+void BatchSplit::deal_out(int ranks) {
   for (int rank = 0; rank < ranks; ++rank) {
-    const Range units = even_share(ceil_div(count, unit), ranks, rank);
-    owned_.push_back(
-        {units.first * unit, std::min(units.end() * unit, count) - units.first * unit});
+    if (std::ssize(groups_) < ranks) {
+      owned_.push_back(even_share(micro_batches(), ranks, rank));
+      continue;
+    }
+    const Range groups = even_share(std::ssize(groups_), ranks, rank);
+    const Index first = groups_[groups.first].first;
+    owned_.push_back({first, groups_[groups.end() - 1].end() - first});
   }
 }
 
@@ -64,11 +72,36 @@ void BatchSplit::cut_shares(const BatchOptions& options, int ranks) {
   }
 }
 
+void BatchSplit::form_groups(const BatchOptions& options, const Graph& graph) {
+  Index size = options.sync_bn ? micro_batches() : options.bn_group;
+  if (graph.statistics.empty()) size = 1;
+  if (size != BatchOptions::kAutoGroup) {
+    for (Index first = 0; first < micro_batches(); first += size)
+      groups_.push_back({first, std::min(size, micro_batches() - first)});
+  } else if (!options.reproducible && options.batch / ranks() >= BatchOptions::kEnoughSamples) {
+    for (const Range owned : owned_) pool_enough_samples(owned);
+  } else {
+    pool_enough_samples({0, micro_batches()});
+  }
+}
+
+// A rest that is too small joins the last group.
+void BatchSplit::pool_enough_samples(Range numbers) {
+  const auto is_enough = [&](Index first, Index end) {
+    return first < end &&
+           samples_of(Range{first, end - first}).count >= BatchOptions::kEnoughSamples;
+  };
+  for (Index first = numbers.first, end = first + 1; end <= numbers.end(); ++end) {
+    if (end < numbers.end() && !(is_enough(first, end) && is_enough(end, numbers.end()))) continue;
+    groups_.push_back({first, end - first});
+    first = end;
+  }
+}
+
 void BatchSplit::check_statistics(const Graph& graph) const {
   const auto statistic = std::ranges::find(graph.statistics, 1, &Statistic::values_per_sample);
   if (statistic == graph.statistics.end()) return;
-  for (Index number = 0; number < micro_batches(); number += group_size_) {
-    if (samples_of(group_of(number)).count > 1) continue;
+  if (smallest_group() == 1) {
     reject(
         "batch norm '{}' would see one value per channel, because a micro-batch holds a single "
         "sample (--batch {} on {} ranks). Give a larger --batch or --micro-batch, or --sync-bn",
@@ -93,19 +126,24 @@ Range BatchSplit::samples_of(Range numbers) const {
 }
 
 Range BatchSplit::group_of(Index number) const {
-  const Index first = number / group_size_ * group_size_;
-  return {first, std::min(group_size_, micro_batches() - first)};
+  return *std::prev(std::ranges::upper_bound(groups_, number, {}, &Range::first));
 }
 
 bool BatchSplit::groups_cross_ranks() const {
-  return std::ranges::any_of(owned_, [&](Range owned) { return owned.first % group_size_ != 0; });
+  return std::ranges::any_of(
+      owned_, [&](Range owned) { return group_of(owned.first).first != owned.first; });
+}
+
+Index BatchSplit::smallest_group() const {
+  const auto samples_in = [&](Range group) { return samples_of(group).count; };
+  return samples_in(std::ranges::min(groups_, {}, samples_in));
 }
 
 std::vector<Range> BatchSplit::waves_of(int rank) const {
   const Range owned = owned_[rank];
   if (groups_cross_ranks()) return {owned};
   std::vector<Range> waves;
-  for (Index number = owned.first; number < owned.end(); number += group_size_) {
+  for (Index number = owned.first; number < owned.end(); number = waves.back().end()) {
     waves.push_back(group_of(number));
   }
   return waves;

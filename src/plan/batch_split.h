@@ -8,6 +8,11 @@
 namespace lockstep {
 
 struct BatchOptions {
+  // As a `bn_group`: as few micro-batches as give batch norm enough samples. With two, it cancels
+  // the very differences that a network is to learn.
+  static constexpr Index kAutoGroup = 0;
+  static constexpr Index kEnoughSamples = 8;
+
   Index batch = 0;        // global
   Index micro_batch = 0;  // 0: a rank's whole share
   Index bn_group = 1;
@@ -35,17 +40,21 @@ class BatchSplit {
   // The micro-batches that batch norm pools with this one.
   Range group_of(Index number) const;
   bool groups_cross_ranks() const;
+  Index smallest_group() const;  // in samples
   // The runs of a rank's micro-batches that go through the layers together.
   std::vector<Range> waves_of(int rank) const;
 
  private:
   void cut_batch(const BatchOptions& options, int ranks);
   void cut_shares(const BatchOptions& options, int ranks);
+  void form_groups(const BatchOptions& options, const Graph& graph);
+  void pool_enough_samples(Range numbers);
+  void deal_out(int ranks);
   void check_statistics(const Graph& graph) const;
 
   std::vector<Range> samples_;  // by micro-batch
   std::vector<Range> owned_;    // by rank
-  Index group_size_ = 1;
+  std::vector<Range> groups_;   // runs of micro-batches
 };
 
 }  // namespace lockstep

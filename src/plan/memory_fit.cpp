@@ -41,11 +41,14 @@ void check_memory(const TrainingStep& step, const Topology& topology, const Step
   if (step.split.waves_of(topology.rank).front().count > 1 || step.split.groups_cross_ranks()) {
     reject(
         "{}. Batch norm keeps all micro-batches of a group in memory, so accumulation saves "
-        "little here; --batch {} fits, and so does a smaller group or more ranks",
+        "little here; --batch {} fits, and so does a smaller --bn-group or more ranks",
         problem, pass * topology.ranks());
   }
-  reject("{}. --batch {} fits; or keep the batch and accumulate with --micro-batch {}", problem,
-         pass * topology.ranks(), pass);
+  // Even passes can be half as large as asked for, and batch norm would pool those again.
+  const bool would_pool = !graph.statistics.empty() && pass < 2 * BatchOptions::kEnoughSamples &&
+                          options.batch.bn_group == BatchOptions::kAutoGroup;
+  reject("{}. --batch {} fits; or keep the batch and accumulate with --micro-batch {}{}", problem,
+         pass * topology.ranks(), pass, would_pool ? " --bn-group 1" : "");
 }
 
 }  // namespace lockstep

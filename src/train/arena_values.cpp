@@ -4,7 +4,7 @@
 #include <cstring>
 #include <map>
 
-#include "src/runtime/agreement.h"
+#include "kernels/mpi/agreement.h"
 
 namespace lockstep {
 namespace {

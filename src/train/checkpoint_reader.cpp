@@ -3,7 +3,7 @@
 #include <cstring>
 #include <nlohmann/json.hpp>
 
-#include "src/runtime/agreement.h"
+#include "kernels/mpi/agreement.h"
 
 namespace lockstep {
 namespace {

@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "io/files/hash.h"
-#include "src/runtime/agreement.h"
+#include "kernels/mpi/agreement.h"
 
 namespace lockstep {
 namespace {

@@ -1,8 +1,8 @@
 #include "src/train/trainer.h"
 
+#include "kernels/mpi/agreement.h"
 #include "src/plan/memory_fit.h"
 #include "src/plan/memory_plan.h"
-#include "src/runtime/agreement.h"
 #include "src/runtime/heap.h"
 
 namespace lockstep {

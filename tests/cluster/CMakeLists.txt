@@ -1,5 +1,6 @@
 # These make their own nodes out of network namespaces, and say that they skip without root.
-foreach(name doctor link_bytes many_nodes pbs two_nodes)
+foreach(name doctor link_bytes many_nodes pbs slurm_array slurm_cancel slurm_cores slurm_requests
+             two_nodes)
   add_test(NAME cluster.${name} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/${name}.sh $<TARGET_FILE:trainer>)
   set_tests_properties(cluster.${name} PROPERTIES SKIP_RETURN_CODE 77)
 endforeach()

@@ -11,7 +11,8 @@ bytes_of() { # STEPS OPTION...: what node1 sent and received
   local before
   before=$("$rig" bytes | sed -n 1p)
   rm -rf run
-  train 3 --model resnet20 --batch 12 --eval-every 0 --allreduce hierarchical --out run --steps "$@" ||
+  train 3 --model resnet20 --batch 12 --bn-group 1 --eval-every 0 --allreduce hierarchical --out run \
+    --steps "$@" ||
     die "the run failed"
   echo "$before $("$rig" bytes | sed -n 1p)" | awk '{ print $5 - $2, $6 - $3 }'
 }

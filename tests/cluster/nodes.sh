@@ -23,10 +23,15 @@ start_nodes() {
 train() { "$rig" run "$1" "$trainer" --device cpu --threads 1 "${@:2}" &>"$work/log"; }
 summary() { sed -n "s/^  \"$2\": \"\?\([^\",]*\).*/\1/p" "$1/summary.json"; } # RUN KEY
 
-wait_for_a_step() { # RUN
-  SECONDS=0
-  until [[ -s $1/metrics.jsonl ]]; do
-    ((SECONDS < 200)) || die "no step was taken"
+# shellcheck disable=SC2034 # for the tests
+readonly endless=(--device cpu --model mnist-cnn --batch 8 --lr 0.001 --steps 100000000 --eval-every 0)
+
+within() { # SECONDS COMMAND...: true as soon as the command is
+  local deadline=$((SECONDS + $1))
+  until "${@:2}"; do
+    ((SECONDS < deadline)) || return 1
     sleep 0.05
   done
 }
+
+wait_for_a_step() { within 200 test -s "$1/metrics.jsonl" || die "no step was taken"; } # RUN

@@ -25,15 +25,15 @@ undisturbed=$(submit small.ini --device cpu --out undisturbed)
 "$rig" wait "$undisturbed" || die "the undisturbed job did not complete"
 "$rig" wait "$job" || die "the job did not complete"
 "$rig" run scontrol show job "$job" | grep -q Restarts=1 || die "the job did not restart once"
-for words in 'by signal USR1' 'resuming at step' '4 ranks on 2 nodes' '--threads 1' '--time-limit 0:19:'; do
+for words in 'by signal USR1' 'resuming at step' '4 ranks on 2 nodes' '1 thread each' '--time-limit 0:19:'; do
   grep -qF -- "$words" log || die "the log lacks '$words'"
 done
 [[ $(summary "runs/small-$job" weights_hash) == "$(summary undisturbed weights_hash)" ]] ||
   die "the weights differ"
 summary undisturbed weights_hash
 
-outcome=$("$rig" wait "$(submit small.ini --bach 3)") || true
-[[ $outcome == "FAILED 2:0" ]] || die "a bad option ended as '$outcome'"
+outcome=$("$rig" wait "$(submit small.ini --data nowhere)") || true
+[[ $outcome == "FAILED 2:0" ]] || die "missing data ended as '$outcome'"
 
 [[ $2 == srun ]] || exit 0
 "$rig" run "$project/tests/cluster/with_matplotlib.sh" "$project/jobs/scaling.py" weak --on slurm \

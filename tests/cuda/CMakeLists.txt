@@ -30,11 +30,15 @@ endforeach()
 emulated_test(ops.tuned ${device_test} --gtest_filter=Tuned.*)
 emulated_test(ops.large
   env LOCKSTEP_EMULATED_MULTIPROCESSORS=132 ${device_test} --gtest_filter=Large.OtherOps*)
-emulated_test(device.alone ${device_test} --gtest_filter=Gpu.*:*Ranks.*)
-emulated_test(device.4_ranks ${LOCKSTEP_MPIRUN} -np 4 ${device_test} --gtest_filter=*Ranks.*)
+emulated_test(device.alone ${device_test} --gtest_filter=Gpu.*:*Ranks.*:Memory.*)
+emulated_test(device.4_ranks ${LOCKSTEP_MPIRUN} -np 4 ${device_test} --gtest_filter=*Ranks.*:Memory.*)
+emulated_test(device.2_ranks_on_1_gpu env CUDA_VISIBLE_DEVICES=0 NCCL_MULTI_RANK_GPU_ENABLE=1
+  LOCKSTEP_EMULATED_NCCL=23000 ${LOCKSTEP_MPIRUN} -np 2 ${device_test} --gtest_filter=Nccl/Ranks.*)
 
 lockstep_test_program(cuda_plans_test SOURCES plans_test.cpp
-  LIBRARIES lockstep_cuda_emulated lockstep_plan test_mpi_main)
+  LIBRARIES lockstep_cuda_emulated lockstep_plan test_op_table test_mpi_main)
+add_test(NAME cuda.plans.engines COMMAND cuda_plans_test --gtest_filter=Engines.*)
+set_tests_properties(cuda.plans.engines PROPERTIES LABELS cuda-plans)
 foreach(mode fp32 tf32_reproducible bf16 fp16_reproducible)
   add_test(NAME cuda.plans.${mode} COMMAND cuda_plans_test --gtest_filter=*/${mode})
   set_tests_properties(cuda.plans.${mode} PROPERTIES LABELS cuda-plans)
@@ -45,8 +49,9 @@ if(NOT LOCKSTEP_CPU)
 endif()
 
 lockstep_test_program(cuda_training_test SOURCES training_test.cpp
-  LIBRARIES test_harness HDF5::HDF5 GTest::gtest_main)
-add_dependencies(cuda_training_test trainer lockstep_cuda_emulated)
+  LIBRARIES test_harness HDF5::HDF5 nvidia::headers GTest::gtest_main)
+add_dependencies(cuda_training_test trainer lockstep_cuda_emulated many_cores)
+target_compile_definitions(cuda_training_test PRIVATE LOCKSTEP_MANY_CORES="$<TARGET_FILE:many_cores>")
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS training_test.cpp)
 file(STRINGS training_test.cpp definitions REGEX "^TEST_F")
 foreach(definition IN LISTS definitions)
@@ -60,5 +65,7 @@ emulated_test(pytorch.one_rank ${trainer_test} --gtest_filter=PyTorch.*)
 emulated_test(keras ${trainer_test} --gtest_filter=Keras.EveryFixture*:Keras.TrainsBranches)
 emulated_test(pytorch.sync_bn ${trainer_test} --gtest_filter=PyTorchOnRanks.Synchronised*)
 
+# The bundle's program, which is 11 MiB smaller without oneDNN.
+lockstep_add_trainer(gpu_trainer OFF)
 emulated_test(bundle ${PROJECT_SOURCE_DIR}/tests/gpu/rehearse.sh ${PROJECT_BINARY_DIR} versions two_ranks)
 set_tests_properties(cuda.bundle PROPERTIES SKIP_RETURN_CODE 77)

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cstdlib>
 #include <map>
+#include <numeric>
 
 #include "kernels/base/error.h"
 #include "kernels/cuda/module.h"
@@ -90,6 +91,22 @@ TEST(Tuned, ConvolutionsMatchTheReferences) { check_tuned(op_cases(), true); }
 TEST(Large, ConvolutionsMatchTheReferences) { check_tuned(large_op_cases(), true); }
 TEST(Large, OtherOpsMatchTheReferences) { check_tuned(large_op_cases(), false); }
 
+class ResNet : public Ops {};
+
+TEST_P(ResNet, ConvolutionsMatchTheReferencesOnTheFirstAndTheFastestEngine) {
+  const auto untuned = make_gpu(cluster_);
+  const auto tuned = make_gpu(cluster_);
+  for (const OpCase& entry : resnet_cases(GetParam())) {
+    const Trial trial(entry);
+    EXPECT_EQ(trial.faults_on(*untuned, false), "");
+    tuned->tune(std::span(&trial.op(), 1));
+    EXPECT_EQ(trial.faults_on(*tuned, false), "");
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Large, ResNet, testing::Values(DType::f16, DType::bf16),
+                         [](const auto& test) { return std::string(name_of(test.param)); });
+
 TEST(Gpu, SynchronisedBatchNormEqualsOneBatch) {
   const mpi::Cluster cluster;
   EXPECT_EQ(synchronised_batch_norm_faults(*make_gpu(cluster)), "");
@@ -170,6 +187,51 @@ TEST_P(Ranks, ReplayAGraphWithACollective) {
   event->wait();
   EXPECT_THAT(download(*device, total), testing::ElementsAre(expected, 2 * expected, 3 * expected));
   EXPECT_EQ(recordings, 2);
+}
+
+Collective all_to_all(const mpi::Cluster& cluster, const Tensor& source, const Tensor& target) {
+  std::vector<int> senders(cluster.topology().ranks());
+  std::iota(senders.begin(), senders.end(), 0);
+  return {Exchange::all_to_all, Scope::world, senders, source, target};
+}
+
+// NCCL launches nothing for a sum in place on one rank, but a rank also sends to itself.
+TEST_P(Ranks, ReplayAGraphWithSendsAndReceives) {
+  const mpi::Cluster cluster;
+  const auto device = make_gpu(cluster, {.transport = GetParam(), .all_to_all = true});
+  const int ranks = cluster.topology().ranks();
+  const Tensor source = upload(*device, std::vector<float>(ranks));
+  const Tensor target = upload(*device, std::vector<float>(ranks));
+  const auto exchange = device->prepare(all_to_all(cluster, source, target));
+  const auto event = device->make_event();
+  const std::function<void()> step = device->capture([&] {
+    event->record(Lane::compute);
+    event->hold(Lane::network);
+    exchange->launch(Lane::network, nullptr);
+    event->record(Lane::network);
+    event->hold(Lane::compute);
+  });
+  for (int round = 1; round <= 4; ++round) {
+    const std::vector<float> sent(ranks, static_cast<float>(100 * round + cluster.topology().rank));
+    device->write(source, sent.data());
+    step();
+    std::vector<float> expected(ranks);
+    std::iota(expected.begin(), expected.end(), static_cast<float>(100 * round));
+    EXPECT_EQ(download(*device, target), expected);
+  }
+}
+
+// Not among the Ranks tests, since others that use the same GPU would move its free memory.
+TEST(Memory, NcclHasItsBuffersBeforeTheFreeBytesAreTold) {
+  const mpi::Cluster cluster;
+  const auto device = make_gpu(cluster, {.transport = Transport::nccl, .all_to_all = true});
+  const std::vector<float> zeros(Index{1024} * cluster.topology().ranks());
+  const Tensor source = upload(*device, zeros), target = upload(*device, zeros);
+  const Index promised = device->facts().free_bytes;
+  device->run(all_to_all(cluster, source, target));
+  for (const Scope scope : {Scope::world, Scope::node, Scope::cross})
+    device->run(Collective{.scope = scope, .source = source, .target = source});
+  EXPECT_GT(device->facts().free_bytes, promised - (Index{100} << 20));
 }
 
 TEST_P(Ranks, TuneTogetherThoughTheirShapesDiffer) {

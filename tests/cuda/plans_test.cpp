@@ -8,6 +8,7 @@
 #include "kernels/cuda/convolution/convolutions.h"
 #include "layers/networks/catalog.h"
 #include "src/plan/training_step.h"
+#include "tests/kernels/op_table.h"
 
 namespace lockstep::cuda {
 namespace {
@@ -65,6 +66,42 @@ INSTANTIATE_TEST_SUITE_P(
         Mode{"bf16", DType::bf16, {}, 256},
         Mode{"fp16_reproducible", DType::f16, {.reproducible = true}, 32}),
     [](const auto& test) { return test.param.name; });
+
+int first_engine(const ConvProblem& problem, const DeviceOptions& options = {}) {
+  static const mpi::Cluster& cluster = *new mpi::Cluster;
+  Convolutions convolutions({.total_bytes = Index{80} << 30}, options, cluster.world());
+  return std::stoi(convolutions.plan_for(problem).engine);
+}
+
+TEST(Engines, TheGpuCheckStartsOnAllThatResNet50Does) {
+  const auto kind_of = [](const ConvProblem& problem) {
+    return std::tuple(problem.pass, problem.accumulate, first_engine(problem));
+  };
+  std::set<decltype(kind_of({}))> needed, checked;
+  for (const ConvProblem& problem : problems_of("resnet50", {"", DType::bf16, {}, 256}))
+    needed.insert(kind_of(problem));
+  for (const test::OpCase& entry : test::resnet_cases(DType::bf16)) {
+    test::TensorMaker maker(entry.name, entry.precision);
+    checked.insert(kind_of(find_problem(entry.make(maker)).value()));
+  }
+  EXPECT_THAT(checked, testing::IsSupersetOf(needed));
+}
+
+TEST(Engines, ReproducibleTakesNoneThatIsCompiledAtRunTime) {
+  const ConvProblem problem = problems_of("resnet50", {"", DType::bf16, {}, 32}).back();
+  const int usual = first_engine(problem, {.reproducible = true});
+  const int fast = first_engine(problem);
+  setenv("LOCKSTEP_EMULATED_COMPILED_ENGINE", std::to_string(usual).c_str(), 1);
+  EXPECT_NE(first_engine(problem, {.reproducible = true}), usual);
+  EXPECT_EQ(first_engine(problem), fast);
+  unsetenv("LOCKSTEP_EMULATED_COMPILED_ENGINE");
+}
+
+TEST(Engines, TheOneThatVariesInOneReleaseIsKnown) {
+  EXPECT_TRUE(is_known_to_vary(92301, ConvProblem::Pass::forward, 5));
+  EXPECT_FALSE(is_known_to_vary(92400, ConvProblem::Pass::forward, 5));
+  EXPECT_FALSE(is_known_to_vary(92301, ConvProblem::Pass::backward_data, 5));
+}
 
 }  // namespace
 }  // namespace lockstep::cuda

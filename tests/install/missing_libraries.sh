@@ -12,7 +12,7 @@ if "${@:2}" -S "$project" -B build -DCMAKE_DISABLE_FIND_PACKAGE_{HDF5,MPI,GTest}
   die "it was configured"
 fi
 tr -s ' \n' ' ' <wrapped >log
-for words in 'cannot find: Open MPI 4 or 5, HDF5' 'apt-get install libopenmpi-dev' libdnnl-dev \
+for words in 'cannot find: MPI (Open MPI 4 or 5, or MPICH), HDF5' 'apt-get install libopenmpi-dev' libdnnl-dev \
   'conda-forge openmpi hdf5' onednn -DLOCKSTEP_CPU=OFF -DLOCKSTEP_TESTS=OFF; do
   says "$words"
 done

@@ -18,6 +18,11 @@ if readelf --dynamic moved/bin/trainer | grep -F -e "$build/" -e "$build:" -e "$
   die "the program looks for libraries in the build folder"
 fi
 
+shopt -s nullglob
+if readelf --dynamic moved/bin/trainer "$trainer" "$build"/*.so | grep -E 'PATH.*(\[:|::|:\])' >log; then
+  die "an empty entry makes a program look for libraries in the working folder"
+fi
+
 trainer --version &>log || die "the program does not start"
 if [[ -e $build/liblockstep_cuda.so ]]; then says "cuda: CUDA"; fi
 
@@ -37,7 +42,6 @@ done
 "$jobs/scaling.py" weak --ranks 1 --repeats 1 --steps 4 --batch 4 --out study &>log || says matplotlib
 grep -q '^1,1,' study/results.csv || die "the study has no results"
 
-shopt -s nullglob
 for package in packages/*.deb; do dpkg-deb --extract "$package" unpacked; done
 if [[ -d unpacked ]]; then
   diff -rq -x __pycache__ moved unpacked/usr &>log || die "the DEB packages differ from the archive"

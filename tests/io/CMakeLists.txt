@@ -4,7 +4,8 @@ lockstep_test_program(
           loader_test.cpp pack_test.cpp
   LIBRARIES lockstep_io test_harness GTest::gtest_main HDF5::HDF5 JPEG::JPEG PNG::PNG
             system::lzf system::xxhash)
-add_dependencies(io_test trainer)
+add_dependencies(io_test trainer cached_misses)
+target_compile_definitions(io_test PRIVATE LOCKSTEP_CACHED_MISSES="$<TARGET_FILE:cached_misses>")
 add_test(NAME io COMMAND io_test)
 set_tests_properties(io PROPERTIES TIMEOUT 300)
 

@@ -48,6 +48,15 @@ TEST_F(DataCommands, RanksPackWhatInspectDescribesAndTheLoaderReads) {
   EXPECT_TRUE(refused(trainer("inspect " + out), {"val-00000.h5, row 1", "checksum"}));
 }
 
+TEST_F(DataCommands, RanksPackWhereAMissingFolderIsRemembered) {
+  const Outcome outcome =
+      Process(fmt::format("{} : -np 2 env LD_PRELOAD={} ASAN_OPTIONS=verify_asan_link_order=0 {}",
+                          trainer_command(pack, 1), LOCKSTEP_CACHED_MISSES, trainer_command(pack)))
+          .wait();
+  ASSERT_EQ(outcome.code, 0) << outcome;
+  EXPECT_EQ(io::open_data_set(out).splits[0]->info().size, 7);
+}
+
 TEST_F(DataCommands, ABadImageOnOneRankEndsAllAndLeavesNoSet) {
   write_file(folder / "in/train/cat/page.jpg", "<html>");
   EXPECT_TRUE(refused(trainer(pack, 3), {"cat/page.jpg", "web page", "--skip-bad"}));

@@ -10,6 +10,7 @@ target_link_libraries(test_op_table PUBLIC lockstep_api)
 target_compile_options(test_op_table PRIVATE -O0)
 set_source_files_properties(reference/windows.cpp expectations.cpp tensor_maker.cpp
   PROPERTIES COMPILE_OPTIONS -O1) # these touch every element
+lockstep_build_quickly(test_op_table)
 
 if(LOCKSTEP_CPU)
   lockstep_test_program(cpu_test SOURCES cpu_test.cpp half_test.cpp host_test.cpp

@@ -54,6 +54,12 @@ std::vector<OpCase> large_op_cases() {
   return cases;
 }
 
+std::vector<OpCase> resnet_cases(DType precision) {
+  Cases cases;
+  add_resnet_cases(cases, precision);
+  return cases;
+}
+
 Trial::Trial(const OpCase& entry, const Topology& topology) : name_(entry.name) {
   TensorMaker maker(entry.name, entry.precision);
   op_ = entry.make(maker);

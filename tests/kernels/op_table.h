@@ -23,6 +23,9 @@ struct OpCase {
 std::vector<OpCase> op_cases();
 // Shapes that fill more than one block of the tiled kernels.
 std::vector<OpCase> large_op_cases();
+// Convolutions of ResNet-50, at batches just large enough for cuDNN to take the engines of a real
+// run.
+std::vector<OpCase> resnet_cases(DType precision);
 // All ranks must run these, in order.
 std::vector<OpCase> collective_cases(const Topology& topology);
 

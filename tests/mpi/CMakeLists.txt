@@ -1,6 +1,4 @@
-add_library(test_mpi_main STATIC main.cpp)
-target_link_libraries(test_mpi_main PUBLIC lockstep_mpi GTest::gmock)
-target_compile_options(test_mpi_main PRIVATE -O0)
+lockstep_test_library(test_mpi_main SOURCES main.cpp LIBRARIES lockstep_mpi)
 
 lockstep_test_program(group_test SOURCES group_test.cpp LIBRARIES test_mpi_main)
 add_test(NAME mpi.group.alone COMMAND group_test)

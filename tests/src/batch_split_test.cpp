@@ -18,7 +18,7 @@ TEST(BatchSplit, GivesEverySampleToOneRankAndKeepsGroupsInOneWave) {
     const Random random = Random(1).at(trial);
     const int ranks = 1 + static_cast<int>(random.at(0).below(9));
     BatchOptions options{.micro_batch = 1 + random.at(1).below(5),
-                         .bn_group = 1 + random.at(2).below(4),
+                         .bn_group = random.at(2).below(5),
                          .sync_bn = random.at(3).below(5) == 0,
                          .reproducible = trial % 2 == 0};
     options.batch =
@@ -41,7 +41,29 @@ TEST(BatchSplit, GivesEverySampleToOneRankAndKeepsGroupsInOneWave) {
       }
     }
     ASSERT_EQ(next_sample, options.batch) << trial;
+    if (options.bn_group != BatchOptions::kAutoGroup || options.sync_bn) continue;
+    ASSERT_GE(split.smallest_group(), std::min<Index>(options.batch, 8)) << trial;
+    if (options.reproducible) {
+      const BatchSplit alone(options, graph, 1);
+      for (Index number = 0; number < split.micro_batches(); ++number)
+        ASSERT_EQ(split.group_of(number), alone.group_of(number)) << trial;
+    } else {
+      ASSERT_TRUE(options.batch < 8 * ranks || !split.groups_cross_ranks()) << trial;
+    }
   }
+}
+
+TEST(BatchSplit, PoolsNoMoreThanBatchNormNeeds) {
+  const Graph graph = build_network(usual_spec("convnet"));
+  const auto first_group = [&](Index batch, Index micro_batch, int ranks) {
+    return BatchSplit({batch, micro_batch, BatchOptions::kAutoGroup}, graph, ranks)
+        .group_of(0)
+        .count;
+  };
+  EXPECT_EQ(first_group(128, 0, 64), 4);
+  EXPECT_EQ(first_group(128, 0, 16), 1);
+  EXPECT_EQ(first_group(128, 2, 1), 4);
+  EXPECT_EQ(first_group(6, 0, 6), 6);
 }
 
 TEST(BatchSplit, RefusesWhatItCannotHonour) {

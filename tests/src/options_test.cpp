@@ -5,6 +5,7 @@
 #include "io/text.h"
 #include "kernels/base/random.h"
 #include "src/app/options/command_line.h"
+#include "src/app/options/words.h"
 #include "tests/support/rejection.h"
 #include "tests/support/scratch_folder.h"
 
@@ -33,6 +34,17 @@ TEST(Options, FallbacksAreValidAndSpeltAsValuesAre) {
     if (spec->fallback.empty()) continue;
     EXPECT_EQ(spec->kind.normalise(spec->fallback), spec->fallback) << spec->name;
   }
+}
+
+TEST(Options, ComeApartAsTheyWereTyped) {
+  using ::testing::ElementsAre;
+  EXPECT_THAT(split_words(" --data /home/o'brien/d\t--out o'brien "),
+              ElementsAre("--data", "/home/o'brien/d", "--out", "o'brien"));
+  EXPECT_THAT(split_words(R"('a b' "c 'd'" --e='f g' h\ i '' $HOME 'Ann's data')"),
+              ElementsAre("a b", "c 'd'", "--e=f g", "h i", "", "$HOME", "Ann's data"));
+  EXPECT_THAT(split_words(R"('it'"'"'s')"), ElementsAre("it's"));  // as Python's shlex writes it
+  EXPECT_THAT(rejection([] { split_words("--data students' --out a"); }),
+              HasSubstr("never closed"));
 }
 
 // Job scripts are written against these: none may go, or change its form.

@@ -16,7 +16,9 @@ using ::testing::IsEmpty;
 
 // Four ranks on each host, with `cores` of their own each.
 std::vector<Place> allocation(int hosts, int cores, const std::string& device = "cpu") {
-  std::vector<Place> places(4 * hosts, {.device = device, .model = "X", .threads = 1});
+  std::vector<Place> places(
+      4 * hosts,
+      {.device = device, .model = "X", .threads = 1, .own_cores = 8, .loader_threads = 8});
   for (int rank = 0; rank < std::ssize(places); ++rank) {
     Place& place = places[rank];
     place.node = rank / 4;
@@ -82,6 +84,18 @@ TEST(Placement, ThreadsGpusAndNodes) {
   EXPECT_THAT(warnings(places), one_with("ranks 4-6 on n1: 3 ranks", "--ntasks-per-node"));
   for (Place& place : places) place.node = 0;
   EXPECT_THAT(warnings(places), one_with("different hosts", "--ranks-per-node"));
+}
+
+TEST(Placement, IdleGpusAndStarvedLoaders) {
+  std::vector<Place> places = allocation(2, 8, "cuda");
+  places[4].idle_gpus = 4;
+  EXPECT_THAT(warnings(places), one_with("rank 4 on n1", "idle GPUs"));
+  places = allocation(2, 8, "cuda");
+  places[1].own_cores = 1;
+  places[2].loader_threads = 2;
+  EXPECT_THAT(warnings(places), one_with("ranks 1-2 on n0", "starve"));
+  for (Place& place : places) place.device = "cpu";
+  EXPECT_THAT(warnings(places), IsEmpty());
 }
 
 TEST(Placement, AThousandRanksMakeShortFindings) {

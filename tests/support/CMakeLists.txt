@@ -1,2 +1,8 @@
-add_library(test_support STATIC scratch_folder.cpp)
-target_link_libraries(test_support PUBLIC lockstep_base GTest::gmock)
+lockstep_test_library(test_support SOURCES scratch_folder.cpp LIBRARIES lockstep_base)
+
+# For LD_PRELOAD.
+foreach(name cached_misses many_cores)
+  add_library(${name} MODULE ${name}.cpp)
+  target_link_libraries(${name} PRIVATE ${CMAKE_DL_LIBS})
+  target_compile_options(${name} PRIVATE -fno-sanitize=all)
+endforeach()

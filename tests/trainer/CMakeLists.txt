@@ -1,10 +1,9 @@
-add_library(test_harness STATIC harness.cpp json.cpp process.cpp shards.cpp)
-target_link_libraries(test_harness PUBLIC test_support lockstep_io PRIVATE nlohmann_json::nlohmann_json)
-target_compile_options(test_harness PRIVATE -O0)
+lockstep_test_library(test_harness SOURCES harness.cpp json.cpp process.cpp shards.cpp
+  LIBRARIES test_support lockstep_io nlohmann_json::nlohmann_json)
 # mpirun would wait two seconds after each exit code other than 0.
 list(JOIN LOCKSTEP_MPIRUN " " mpirun)
 target_compile_definitions(test_harness PRIVATE
-  LOCKSTEP_MPIRUN="${mpirun} --mca odls_base_sigkill_timeout 0"
+  LOCKSTEP_MPIRUN="env OMPI_MCA_odls_base_sigkill_timeout=0 ${mpirun}"
   LOCKSTEP_SOURCE_DIR="${PROJECT_SOURCE_DIR}"
   LOCKSTEP_TRAINER="${PROJECT_BINARY_DIR}/trainer")
 
@@ -12,9 +11,11 @@ lockstep_test_program(trainer_test
   SOURCES commands_test.cpp communication_test.cpp import_export_test.cpp
           onnx_interpreter.cpp interruption_test.cpp pytorch_test.cpp
           resume_test.cpp same_bits_test.cpp split_classifier_test.cpp training_test.cpp
-          inference_test.cpp stored_formats_test.cpp doctor_test.cpp option_effects_test.cpp
+          inference_test.cpp stored_formats_test.cpp doctor_test.cpp launch_test.cpp
+          option_effects_test.cpp
   LIBRARIES test_harness lockstep_proto GTest::gtest_main)
-set_source_files_properties(onnx_interpreter.cpp PROPERTIES COMPILE_OPTIONS -O1)
+set_source_files_properties(onnx_interpreter.cpp PROPERTIES COMPILE_OPTIONS -O1
+  SKIP_PRECOMPILE_HEADERS ON)
 if(LOCKSTEP_SANITIZE)
   set_source_files_properties(interruption_test.cpp split_classifier_test.cpp
     PROPERTIES COMPILE_DEFINITIONS LOCKSTEP_SANITIZED)

@@ -75,7 +75,7 @@ TEST(Doctor, AloneItPrintsTextAndMakesNoFolder) {
   EXPECT_EQ(outcome.code, 0) << outcome;
   EXPECT_THAT(outcome.out,
               AllOf(HasSubstr("ok       data"), HasSubstr("generated"), HasSubstr("0 failures")));
-  EXPECT_THAT(Process("SLURM_STEP_NUM_TASKS=4 " + doctor("")).wait().out, HasSubstr("--mpi=pmix"));
+  EXPECT_EQ(Json(Process(doctor("--json --epoch 1", 2)).wait().out).text("status"), "failed");
   EXPECT_TRUE(refused(Process(doctor("--epoch 1", 2)).wait(), {"--epochs"}));
   EXPECT_TRUE(refused(Process(doctor("--val v")).wait(), {"--data"}));
 }

@@ -12,9 +12,9 @@ work=$(mktemp -d)
 session=
 trap '[[ -z $session ]] || pkill -KILL --session "$session"; rm -rf "$work"' EXIT
 export TMPDIR=$work # for what a killed mpirun leaves
+export OMPI_MCA_btl_vader_backing_directory=$work
 
-readonly mpirun=(mpirun --allow-run-as-root --oversubscribe --bind-to none
-  --mca btl_vader_backing_directory "$work")
+readonly mpirun=("$(dirname "$0")/../../jobs/mpirun.sh")
 readonly recipe=(--model convnet --size 16 --augment 'crop:2,flip' --reproducible --batch 1024
   --micro-batch 128 --steps 1000000 --optimizer adam --device cpu --checkpoint-every 3)
 readonly run=$work/run

@@ -15,6 +15,15 @@ namespace lockstep::testing {
 
 using namespace std::chrono_literals;
 
+namespace {
+
+bool has_variable(pid_t pid, const std::string& setting) {
+  return ('\0' + read_text(fmt::format("/proc/{}/environ", pid))).find('\0' + setting + '\0') !=
+         std::string::npos;
+}
+
+}  // namespace
+
 std::ostream& operator<<(std::ostream& stream, const Outcome& outcome) {
   return stream << "exit code " << outcome.code << "\n" << outcome.out << outcome.err;
 }
@@ -37,7 +46,7 @@ Process::Process(const std::string& command) {
   pid_ = fork();
   if (pid_ < 0) fail("cannot start {}", command);
   if (pid_ > 0) return;
-  setsid();  // mpirun gives each rank a process group, so only the session holds them all
+  setsid();
   execl("/bin/bash", "bash", "-c", script.c_str(), nullptr);
   _exit(127);
 }
@@ -67,21 +76,24 @@ Outcome Process::wait() {
           read_text(folder_ / "out"), read_text(folder_ / "err")};
 }
 
+// Open MPI gives each rank a process group, and MPICH a session, but all inherit the scratch
+// folder.
 std::vector<pid_t> Process::members() const {
   std::vector<pid_t> pids;
   std::error_code ignored;
   for (const auto& entry : std::filesystem::directory_iterator("/proc", ignored)) {
     const auto pid = static_cast<pid_t>(std::strtol(entry.path().filename().c_str(), nullptr, 10));
-    if (pid > 0 && getsid(pid) == pid_) pids.push_back(pid);
+    if (pid > 0 && (getsid(pid) == pid_ || has_variable(pid, "TMPDIR=" + folder_.path().string())))
+      pids.push_back(pid);
   }
   return pids;
 }
 
 pid_t Process::find_rank(int rank) const {
-  const std::string variable = fmt::format("OMPI_COMM_WORLD_RANK={}", rank) + '\0';
   for (const pid_t pid : members()) {
-    if (read_text(fmt::format("/proc/{}/environ", pid)).find(variable) != std::string::npos)
-      return pid;
+    for (const char* name : {"OMPI_COMM_WORLD_RANK", "PMI_RANK"}) {
+      if (has_variable(pid, fmt::format("{}={}", name, rank))) return pid;
+    }
   }
   return -1;
 }

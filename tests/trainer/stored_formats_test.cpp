@@ -25,14 +25,16 @@ constexpr double kTolerance = 2e-5;
 
 const std::vector<std::string> kClasses{"ant", "bee", "\u010dmel\u00e1k"};
 
-std::string fixture(const std::string& name) { return source_folder() / "tests/fixtures" / name; }
+std::string stored_fixture(const std::string& name) {
+  return source_folder() / "tests/fixtures" / name;
+}
 
 // From the first on, without a gap.
 std::vector<fs::path> versions_of(const std::string& format) {
   std::vector<fs::path> paths;
   while (true) {
-    const fs::path path = fixture(fmt::format("{}/version-{}{}", format, paths.size() + 1,
-                                              format == "engines" ? ".engine" : ""));
+    const fs::path path = stored_fixture(fmt::format("{}/version-{}{}", format, paths.size() + 1,
+                                                     format == "engines" ? ".engine" : ""));
     if (!fs::exists(path)) break;
     paths.push_back(path);
   }
@@ -71,7 +73,7 @@ TEST(StoredFormats, EveryVersionUpToTheWrittenOneHasAFixture) {
   const ScratchFolder folder;
   const TrainingRun run;
   run.finish(small_data(folder.path()) + " --steps 1 --batch 2 --eval-every 0");
-  const std::string load = "export --load " + fixture("keras/k3_binary.h5") + " --out ";
+  const std::string load = "export --load " + stored_fixture("keras/k3_binary.h5") + " --out ";
   for (const char* name : {"a.engine", "a.safetensors"})
     ASSERT_EQ(trainer(load + (folder / name).string()).code, 0);
 
@@ -188,7 +190,7 @@ TEST(StoredFormats, ShardsGiveTheirSamplesAndStatisticsWithAndWithoutTheIndex) {
 // A checkpoint holds its data's, and is not resumed on data with another.
 TEST(StoredFormats, FingerprintsOfDataNeverChange) {
   const ScratchFolder photos;
-  const auto encoded = io::open_data_set(fixture("shards/version-1/encoded")).splits.at(0);
+  const auto encoded = io::open_data_set(stored_fixture("shards/version-1/encoded")).splits.at(0);
   for (Index sample = 0; sample < encoded->info().size; ++sample) {
     std::vector<std::byte> file;
     encoded->read_encoded(sample, file);
@@ -197,16 +199,16 @@ TEST(StoredFormats, FingerprintsOfDataNeverChange) {
     write_text(path, {reinterpret_cast<const char*>(file.data()), file.size()});
   }
   const std::map<std::string, std::uint64_t> fingerprints{
-      {fixture("shards/version-1/pixels"), 0x0b796d93ba3889b0},
-      {fixture("shards/version-1/floats"), 0x1b8696160bf834eb},
-      {fixture("shards/version-1/encoded"), 0x805e3d153ad8f902},
-      {fixture("convnet-13"), 0xd68b230ed4a04bff},
+      {stored_fixture("shards/version-1/pixels"), 0x0b796d93ba3889b0},
+      {stored_fixture("shards/version-1/floats"), 0x1b8696160bf834eb},
+      {stored_fixture("shards/version-1/encoded"), 0x805e3d153ad8f902},
+      {stored_fixture("convnet-13"), 0xd68b230ed4a04bff},
       {photos.path(), 0x466de91366ce3ad0}};
   for (const auto& [path, fingerprint] : fingerprints)
     EXPECT_EQ(io::open_data_set(path).splits.at(0)->fingerprint(), fingerprint) << path;
 }
 
-std::string training_data() { return " --data " + fixture("shards/version-1/pixels"); }
+std::string training_data() { return " --data " + stored_fixture("shards/version-1/pixels"); }
 
 void expect_score(const Json& found, const std::string& within, const Json& expected,
                   const std::string& name) {
@@ -303,13 +305,14 @@ std::vector<float> logits_of(const std::string& options, int ranks = 0) {
 
 TEST(StoredFormats, EnginesGivePyTorchsLogits) {
   const std::vector<float> expected =
-      io::read_safetensors(fixture("engines/logits.safetensors")).tensors.at(0).values;
+      io::read_safetensors(stored_fixture("engines/logits.safetensors")).tensors.at(0).values;
   for (const fs::path& engine : versions_of("engines")) {
     const Json card = trainer_json("inspect " + engine.string());
     EXPECT_EQ(card.text("precision"), "fp16");
     EXPECT_EQ(card.text("class_names/2"), "two");
     EXPECT_EQ(card.number("mean/0"), 0.4);
-    const std::string options = "--load " + engine.string() + " --data " + fixture("convnet-13");
+    const std::string options =
+        "--load " + engine.string() + " --data " + stored_fixture("convnet-13");
     EXPECT_THAT(logits_of(options + " --precision fp32"), Pointwise(FloatNear(1e-4), expected));
     EXPECT_THAT(logits_of(options, 2), Pointwise(FloatNear(2e-2), expected));
   }
@@ -319,7 +322,7 @@ TEST(StoredFormats, EnginesGivePyTorchsLogits) {
 TEST(StoredFormats, DescribedNetworksGiveKerassAnswers) {
   for (const fs::path& version : versions_of("descriptions")) {
     for (const fs::path& model : fs::directory_iterator(version)) {
-      const std::string source = fixture("keras/" + model.stem().string() + ".h5");
+      const std::string source = stored_fixture("keras/" + model.stem().string() + ".h5");
       const io::h5::Reader reader(source);
       const io::h5::Dataset stored = reader.get("probabilities");
       const Index classes = stored.row_elements();

@@ -112,7 +112,7 @@ TEST(Training, BadInputIsOneErrorAndLeavesNothing) {
       {"--load nowhere.safetensors", "nowhere.safetensors"},
       {data + " --batch 97", "96 samples"},
       {data + " --batch 1", "--batch"},
-      {data + " --batch 3", "one value per channel"},
+      {data + " --batch 3 --bn-group 1", "one value per channel"},
       {data + " --classes 2 --batch 8", "--classes"},
       {"--mean 1,2,3", "--mean"},
       {"--size 4", "too small"},

@@ -11,10 +11,10 @@ constexpr Index kPassingSlab = 32;
 constexpr Index kBlockTiles = 24;
 
 // The forward pass, or the backward pass as a convolution of dy with the filters turned round.
-class Correlation {
+class WinogradCorrelation {
  public:
-  Correlation(const Convolution& op, const TileRule& rule)
-      : Correlation(op, rule, Tiled::inputs(op, rule)) {}
+  WinogradCorrelation(const Convolution& op, const TileRule& rule)
+      : WinogradCorrelation(op, rule, Tiled::inputs(op, rule)) {}
 
   Index workspace_bytes() const { return layout_.bytes(); }
 
@@ -38,7 +38,7 @@ class Correlation {
   }
 
  private:
-  Correlation(const Convolution& op, const TileRule& rule, const Tiled& source)
+  WinogradCorrelation(const Convolution& op, const TileRule& rule, const Tiled& source)
       : op_(op),
         rule_(&rule),
         keeps_filters_(source.tiles() > kMostTilesInOneBlock),
@@ -99,7 +99,7 @@ class Correlation {
 Task plan_winograd(const Convolution& op, const TileRule& rule) {
   if (op.pass == Pass::backward_filter) return plan_winograd_gradient(op, rule);
   if (op.finish) return plan_frozen_winograd(op, rule);
-  return task_of(Correlation(op, rule));
+  return task_of(WinogradCorrelation(op, rule));
 }
 
 }  // namespace lockstep::cpu

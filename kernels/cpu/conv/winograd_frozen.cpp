@@ -11,7 +11,7 @@ namespace {
 // Tuned with a second-level cache of 1.25 MiB. A slab is a run of source channels.
 constexpr Index kSlab = 256;
 constexpr Index kCachedFilterValues = 96 << 10;
-constexpr Index kBlockTiles = 24;
+constexpr Index kCachedBlockTiles = 24;
 // Filters that do not stay in the cache are read again for each block.
 constexpr Index kStreamingBlockTiles = 96;
 
@@ -49,7 +49,7 @@ class FrozenCorrelation {
     const Grid grid(tiles, sets_.panels.count(), 0.3, streams_filters_ ? 16 : 4);
     const Pieces blocks(
         ceil_div(tiles, grid.row_parts),
-        tiles_in_room_of(streams_filters_ ? kStreamingBlockTiles : kBlockTiles, *rule_),
+        tiles_in_room_of(streams_filters_ ? kStreamingBlockTiles : kCachedBlockTiles, *rule_),
         sets_.panels.size > 2 * kLine ? 2 : 8);
     return {op, *rule_, sets_, grid, blocks.size, layout_};
   }

@@ -4,19 +4,19 @@
 namespace lockstep::cpu {
 namespace {
 
-constexpr Index kBlockTiles = 64;
+constexpr Index kGradientBlockTiles = 64;
 
 // Each block's sums go straight back to taps, so the points of all filters never exist.
-class FilterGradient {
+class WinogradFilterGradient {
  public:
-  FilterGradient(const Convolution& op, const TileRule& rule)
+  WinogradFilterGradient(const Convolution& op, const TileRule& rule)
       : rule_(&rule),
         x_(Tiled::inputs(op, rule)),
         dy_(Tiled::outputs(op.y, rule)),
         channels_(panels_of(x_.channels())),
         filters_(dy_.channels(), kPanelWidth, kLine),
         grid_(x_.tiles(), filters_.count(), 0.15, 16),
-        block_tiles_(std::min<Index>(x_.tiles(), tiles_in_room_of(kBlockTiles, rule))),
+        block_tiles_(std::min<Index>(x_.tiles(), tiles_in_room_of(kGradientBlockTiles, rule))),
         filter_rows_(multiples_of(1, filters_.size)),
         tile_depths_(multiples_of(filters_.size, block_tiles_)),
         sum_rows_(multiples_of(channels_.size, filters_.size)),
@@ -94,7 +94,7 @@ class FilterGradient {
 }  // namespace
 
 Task plan_winograd_gradient(const Convolution& op, const TileRule& rule) {
-  return task_of(FilterGradient(op, rule));
+  return task_of(WinogradFilterGradient(op, rule));
 }
 
 }  // namespace lockstep::cpu

@@ -4,9 +4,11 @@
 #include <utility>
 
 #include "kernels/base/error.h"
+#include "kernels/cuda/convolution/repeating.h"
 #include "kernels/cuda/convolution/timing.h"
 #include "kernels/cuda/fused.h"
 #include "kernels/cuda/ops/launchers.h"
+#include "kernels/mpi/agreement.h"
 
 namespace lockstep::cuda {
 namespace {
@@ -49,17 +51,52 @@ std::string Convolutions::key_of(const ConvProblem& problem) const {
                      rules_.allow_tf32 && problem.dtype == DType::f32 ? " tf32" : "");
 }
 
+std::map<std::string, ConvProblem> Convolutions::problems_in(std::span<const Op> ops) const {
+  std::map<std::string, ConvProblem> problems;
+  for (const Op& op : ops) {
+    if (const std::optional<ConvProblem> problem = find_problem(op))
+      problems.emplace(key_of(*problem), *problem);
+  }
+  return problems;
+}
+
+void Convolutions::vet(std::span<const Op> ops, cudaStream_t stream) {
+  Choices results;
+  on_every_rank(world_, [&] {
+    for (const auto& [key, problem] : problems_in(ops)) {
+      Engines engines(handle_.get(), problem, rules_);
+      while (!results.contains(key)) {
+        const ConvPlan plan = engines.first_plans(1).front();
+        if (const auto hash = repeated_result(handle_.get(), stream, problem, plan)) {
+          results[key] = fmt::format("engine {} with result {:016x}", plan.engine, *hash);
+          plans_.insert_or_assign(key, plan);
+        }
+        engines.drop(plan.engine);
+      }
+    }
+  });
+  std::map<std::string, std::pair<int, std::string>> first_seen;
+  const std::vector<std::string> by_rank = world_.all_gather(to_text(results));
+  for (int rank = 0; rank < std::ssize(by_rank); ++rank) {
+    for (const auto& [key, result] : parse_choices(by_rank[rank])) {
+      const auto& [other_rank, other] = first_seen.try_emplace(key, rank, result).first->second;
+      if (other == result) continue;
+      fail(
+          "--reproducible cannot hold, because the ranks differ in the convolution ({}): rank {} "
+          "has "
+          "{}, and rank {} has {}. Use one kind of GPU and one driver, or another cuDNN",
+          key, other_rank, other, rank, result);
+    }
+  }
+}
+
 void Convolutions::tune(std::span<const Op> ops, cudaStream_t stream) {
   const bool root = world_.rank() == 0;
   choices_.merge(parse_choices(world_.broadcast(root ? to_text(read_cached_choices()) : "")));
 
-  std::map<std::string, ConvProblem> problems;
+  const std::map<std::string, ConvProblem> problems = problems_in(ops);
   Choices lacking;
-  for (const Op& op : ops) {
-    const std::optional<ConvProblem> problem = find_problem(op);
-    if (!problem) continue;
-    const std::string key = key_of(*problem);
-    problems.emplace(key, *problem);
+  for (const auto& [key, problem] : problems) {
     if (!choices_.contains(key)) lacking[key] = "";
   }
   const auto duties =

@@ -18,6 +18,9 @@ class Convolutions {
 
   // Device::tune. Each problem that the cache lacks is timed by one of the ranks that have it.
   void tune(std::span<const Op> ops, cudaStream_t stream);
+  // The same for --reproducible, where nothing may follow from a clock. Each rank takes the first
+  // engine that repeats its bits, and all must arrive at the same engine and the same bits.
+  void vet(std::span<const Op> ops, cudaStream_t stream);
   // The tuned plan, or else the one that cuDNN's heuristics put first.
   const ConvPlan& plan_for(const ConvProblem& problem);
 
@@ -28,6 +31,7 @@ class Convolutions {
 
  private:
   std::string key_of(const ConvProblem& problem) const;
+  std::map<std::string, ConvProblem> problems_in(std::span<const Op> ops) const;  // by key
   // Without a `filter`, it lies at the start of the workspace.
   Launcher launcher_for(const ConvProblem& problem, void* x, void* filter, void* y);
 

@@ -96,7 +96,21 @@ std::string name_of(const Descriptor& configuration, const Descriptor& engine) {
   return name;
 }
 
+// The note on determinism is not enough: engines that are compiled at run time add with atomics and
+// do not say so.
+bool may_vary_unnoted(const Descriptor& engine, const ConvProblem& problem) {
+  const auto behaviour = engine.values<int>(
+      CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE, CUDNN_TYPE_BEHAVIOR_NOTE, CUDNN_BEHAVIOR_NOTE_TYPE_COUNT);
+  return std::ranges::count(behaviour, CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION) > 0 ||
+         is_known_to_vary(cudnnGetVersion(), problem.pass,
+                          engine.integer(CUDNN_ATTR_ENGINE_GLOBAL_INDEX));
+}
+
 }  // namespace
+
+bool is_known_to_vary(std::size_t cudnn, ConvProblem::Pass pass, Index engine) {
+  return cudnn / 100 == 923 && pass == ConvProblem::Pass::forward && engine == 5;  // depthwise
+}
 
 Descriptor bind_operands(void* x, void* filter, void* y, void* workspace) {
   return Descriptor(CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR)
@@ -136,7 +150,8 @@ void Engines::add_candidates(const Descriptor& graph, cudnnBackendHeurMode_t mod
     const bool breaks_rules =
         noted(CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS) ||
         noted(CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION) ||
-        (rules_.deterministic && noted(CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC)) ||
+        (rules_.deterministic &&
+         (noted(CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC) || may_vary_unnoted(engine, problem_))) ||
         (tensor_cores && problem_.dtype == DType::f32 && !rules_.allow_tf32);
     if (breaks_rules) continue;
     const std::string name = name_of(configuration, engine);
@@ -175,6 +190,13 @@ std::vector<ConvPlan> Engines::first_plans(int count) const {
       "{} has no {}engine on this GPU for the convolution {}; try another --precision or a "
       "smaller --micro-batch",
       cudnn_version(), rules_.deterministic ? "deterministic " : "", problem_.to_string());
+}
+
+void Engines::drop(const std::string& engine) {
+  const auto number_of = [](const std::string& name) { return name.substr(0, name.find(' ')); };
+  std::erase_if(candidates_, [&](const Candidate& candidate) {
+    return number_of(candidate.engine) == number_of(engine);
+  });
 }
 
 std::optional<ConvPlan> Engines::plan_of(const std::string& engine) const {

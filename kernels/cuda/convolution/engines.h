@@ -26,6 +26,9 @@ struct ConvPlan {
   Descriptor descriptor;
 };
 
+// Whether an engine gives other bits from run to run in this version, against its own notes.
+bool is_known_to_vary(std::size_t cudnn, ConvProblem::Pass pass, Index engine);
+
 // The addresses for one run of a plan. A gradient stands in the place of its tensor.
 Descriptor bind_operands(void* x, void* filter, void* y, void* workspace);
 
@@ -37,6 +40,7 @@ class Engines {
   // Plans of the first `count` engines that can be built; at least one.
   std::vector<ConvPlan> first_plans(int count) const;
   std::optional<ConvPlan> plan_of(const std::string& engine) const;
+  void drop(const std::string& engine);  // whatever its knobs
 
  private:
   struct Candidate {

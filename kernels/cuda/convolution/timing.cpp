@@ -1,41 +1,48 @@
 #include "kernels/cuda/convolution/timing.h"
 
 #include <algorithm>
+#include <chrono>
 #include <limits>
 
 #include "kernels/base/error.h"
+#include "kernels/cuda/convolution/scratch.h"
 
 namespace lockstep::cuda {
 namespace {
 
 constexpr int kEnginesToTime = 10;
-constexpr int kTimedRuns = 3;
+constexpr int kTimedRuns = 3;  // the first keeps the GPU busy while the others are queued
 constexpr float kNever = std::numeric_limits<float>::infinity();
 // Makes a small, ordinary number in all three types. Tensor cores run faster on zeros.
 constexpr int kFillByte = 0x2c;
 
-// The least time of a few runs, in milliseconds.
-float time_plan(cudnnHandle_t handle, cudaStream_t stream, const ConvPlan& plan,
-                const Descriptor& operands) {
-  const auto run = [&] {
-    return cudnnBackendExecute(handle, plan.descriptor.get(), operands.get());
-  };
-  // This run loads the kernels, and keeps the GPU busy while the timed ones are queued behind it.
-  if (run() != CUDNN_STATUS_SUCCESS) return kNever;
-  std::vector<OwnedEvent> marks;
-  for (int i = 0; i <= kTimedRuns; ++i) {
-    if (i > 0) check(run(), "timing a convolution");
-    marks.push_back(make_event(cudaEventDefault));
-    check(cudaEventRecord(marks.back().get(), stream), "timing a convolution");
+// An engine whose first run takes this many times the best so far gets no second.
+constexpr float kHopeless = 2;
+
+// The least time of `runs` runs, in milliseconds; kNever if the engine does not run.
+float least_time(cudnnHandle_t handle, cudaStream_t stream, const ConvPlan& plan,
+                 const Descriptor& operands, int runs) {
+  std::vector<OwnedEvent> marks(runs + 1);
+  std::ranges::generate(marks, [] { return make_event(cudaEventDefault); });
+  check(cudaEventRecord(marks[0].get(), stream), "timing a convolution");
+  const auto start = std::chrono::steady_clock::now();
+  for (int run = 1; run <= runs; ++run) {
+    if (cudnnBackendExecute(handle, plan.descriptor.get(), operands.get()) != CUDNN_STATUS_SUCCESS)
+      return kNever;
+    check(cudaEventRecord(marks[run].get(), stream), "timing a convolution");
   }
+  const std::chrono::duration<float, std::milli> queueing =
+      std::chrono::steady_clock::now() - start;
   check(cudaStreamSynchronize(stream), "timing a convolution");
   float least = kNever;
-  for (int i = 0; i < kTimedRuns; ++i) {
+  for (int run = 0; run < runs; ++run) {
     float time = 0;
-    check(cudaEventElapsedTime(&time, marks[i].get(), marks[i + 1].get()), "timing a convolution");
+    check(cudaEventElapsedTime(&time, marks[run].get(), marks[run + 1].get()),
+          "timing a convolution");
     least = std::min(least, time);
   }
-  return least;
+  // A first run also loads its kernels, for which the host and the idle GPU wait alike.
+  return runs == 1 ? least - queueing.count() : least;
 }
 
 }  // namespace
@@ -43,26 +50,20 @@ float time_plan(cudnnHandle_t handle, cudaStream_t stream, const ConvPlan& plan,
 std::string fastest_engine(cudnnHandle_t handle, cudaStream_t stream, const ConvProblem& problem,
                            const Engines& engines) {
   const std::vector<ConvPlan> plans = engines.first_plans(kEnginesToTime);
-  const auto room_for = [&](const Shape& shape) {
-    return round_up(shape.elements() * size_of(problem.dtype), Device::kAlignment);
-  };
-  const Index filter_at = room_for(problem.x);
-  const Index y_at = filter_at + room_for(problem.filter);
-  const Index workspace_at = y_at + room_for(problem.y);
-  const Index bytes =
-      workspace_at + std::ranges::max(plans, {}, &ConvPlan::workspace_bytes).workspace_bytes;
-  if (bytes > free_device_bytes() / 10 * 9) return {};
+  const ScratchLayout layout(
+      problem, std::ranges::max(plans, {}, &ConvPlan::workspace_bytes).workspace_bytes);
+  if (layout.bytes() > free_device_bytes() / 10 * 9) return {};
 
-  const std::shared_ptr<std::byte> memory = allocate(bytes, Memory::device);
-  std::byte* scratch = memory.get();
-  check(cudaMemsetAsync(scratch, kFillByte, workspace_at, stream), "filling scratch memory");
+  const std::shared_ptr<std::byte> memory = allocate(layout.bytes(), Memory::device);
+  check(cudaMemsetAsync(memory.get(), kFillByte, layout.workspace.first, stream),
+        "filling scratch memory");
   check(cudnnSetStream(handle, stream), "setting its stream");
-  const Descriptor operands =
-      bind_operands(scratch, scratch + filter_at, scratch + y_at, scratch + workspace_at);
+  const Descriptor operands = layout.bind(memory.get());
   std::string fastest;
   float least = kNever;
   for (const ConvPlan& plan : plans) {
-    if (const float time = time_plan(handle, stream, plan, operands); time < least) {
+    if (least_time(handle, stream, plan, operands, 1) >= kHopeless * least) continue;
+    if (const float time = least_time(handle, stream, plan, operands, kTimedRuns); time < least) {
       least = time;
       fastest = plan.engine;
     }

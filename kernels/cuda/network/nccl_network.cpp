@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <array>
+#include <cstdlib>
 #include <cstring>
 #include <future>
+#include <numeric>
 #include <optional>
 #include <thread>
 #include <vector>
@@ -25,25 +27,33 @@ std::string describe(ncclResult_t status, const std::string& doing) {
       doing, ncclGetErrorString(status), ncclGetLastError(nullptr));
 }
 
-void check(ncclResult_t status, const std::string& doing) {
+void check_nccl(ncclResult_t status, const std::string& doing) {
   if (status != ncclSuccess) fail("{}", describe(status, doing));
 }
 
+int nccl_version_code() {
+  int version = 0;
+  check_nccl(ncclGetVersion(&version), "telling its version");
+  return version;
+}
+
 Communicator connect_world(const mpi::Group& world) {
+  // NCCL would otherwise take each algorithm's buffers at its first use, after the memory check.
+  setenv("NCCL_RUNTIME_CONNECT", "0", 0);
   ncclUniqueId id{};
-  if (world.rank() == 0) check(ncclGetUniqueId(&id), "its start-up");
+  if (world.rank() == 0) check_nccl(ncclGetUniqueId(&id), "its start-up");
   const std::string bytes = world.broadcast(std::string(id.internal, sizeof id.internal));
   std::memcpy(id.internal, bytes.data(), sizeof id.internal);
   const mpi::Waiting waiting("NCCL's start-up");
   ncclComm_t communicator = nullptr;
-  check(ncclCommInitRank(&communicator, world.size(), id, world.rank()), "its start-up");
+  check_nccl(ncclCommInitRank(&communicator, world.size(), id, world.rank()), "its start-up");
   return Communicator(communicator);
 }
 
 Communicator split(ncclComm_t world, int colour, int place) {
   const mpi::Waiting waiting("NCCL's start-up");
   ncclComm_t communicator = nullptr;
-  check(ncclCommSplit(world, colour, place, &communicator, nullptr), "its start-up");
+  check_nccl(ncclCommSplit(world, colour, place, &communicator, nullptr), "its start-up");
   return Communicator(communicator);
 }
 
@@ -95,13 +105,19 @@ ncclResult_t exchange(const Collective& op, int ranks, ncclComm_t communicator,
 
 class NcclNetwork : public Network {
  public:
-  explicit NcclNetwork(const mpi::Cluster& cluster) : cluster_(cluster) {
+  NcclNetwork(const mpi::Cluster& cluster, bool all_to_all) : cluster_(cluster) {
     const Topology& topology = cluster.topology();
     *progress() = 0;
-    communicators_[0] = connect_world(cluster.world());
-    ncclComm_t world = communicator(Scope::world);
-    communicators_[1] = split(world, topology.node(), topology.local_rank());
-    communicators_[2] = split(world, topology.local_rank(), topology.node());
+    ncclComm_t world = owned_.emplace_back(connect_world(cluster.world())).get();
+    by_scope_.fill(world);
+    // Each communicator has buffers of its own, so a scope that holds all ranks gets none.
+    if (topology.nodes() > 1)
+      by_scope_[1] =
+          owned_.emplace_back(split(world, topology.node(), topology.local_rank())).get();
+    if (topology.nodes() < topology.ranks())
+      by_scope_[2] =
+          owned_.emplace_back(split(world, topology.local_rank(), topology.node())).get();
+    if (all_to_all) connect_all_pairs();
   }
 
   Launcher launcher_for(const Collective& op) override {
@@ -112,7 +128,7 @@ class NcclNetwork : public Network {
     return {[=, this](const Queue& queue) {
       announce.enqueue(queue);
       const mpi::Waiting waiting(names_[number]);  // a first call connects to its peers
-      check(exchange(op, ranks, communicator(op.scope), queue.stream), names_[number]);
+      check_nccl(exchange(op, ranks, communicator(op.scope), queue.stream), names_[number]);
     }};
   }
 
@@ -129,9 +145,9 @@ class NcclNetwork : public Network {
         waiting_.emplace(network_.names_[latest]);
         announced_ = latest;
       }
-      for (const Communicator& communicator : network_.communicators_) {
+      for (const Communicator& communicator : network_.owned_) {
         ncclResult_t state = ncclSuccess;
-        check(ncclCommGetAsyncError(communicator.get(), &state), network_.names_[latest]);
+        check_nccl(ncclCommGetAsyncError(communicator.get(), &state), network_.names_[latest]);
         if (state == ncclSuccess || state == ncclInProgress) continue;
         const std::string message = describe(state, network_.names_[latest]);
         network_.abort();
@@ -145,21 +161,44 @@ class NcclNetwork : public Network {
     std::optional<mpi::Waiting> waiting_;
   };
 
-  // A failed collective spins on the GPU until it is aborted. Aborting can hang too, so it gets a
-  // thread and a deadline.
-  void abort() {
-    std::array<ncclComm_t, 3> handles{};
-    std::ranges::transform(communicators_, handles.begin(),
-                           [](auto& own) { return own.release(); });
-    std::packaged_task<void()> task([handles] { std::ranges::for_each(handles, ncclCommAbort); });
-    const std::future<void> done = task.get_future();
-    std::thread(std::move(task)).detach();
-    done.wait_for(std::chrono::seconds(5));
+  // Pairs connect at their first message, whatever NCCL_RUNTIME_CONNECT says.
+  void connect_all_pairs() {
+    constexpr Index kPart = 1024;
+    const int ranks = cluster_.topology().ranks();
+    const Tensor both(DType::f32, {2, ranks * kPart});
+    both.block()->memory = allocate(both.bytes(), Memory::device);
+    Collective op{.exchange = Exchange::all_to_all,
+                  .senders = std::vector<int>(ranks),
+                  .source = both.row(0),
+                  .target = both.row(1)};
+    std::iota(op.senders.begin(), op.senders.end(), 0);
+    const OwnedStream stream = make_stream(true);
+    check(cudaMemsetAsync(both.data(), 0, both.bytes(), stream.get()), "zeroing memory");
+    const mpi::Waiting waiting("NCCL's start-up");
+    check_nccl(exchange(op, ranks, communicator(Scope::world), stream.get()), "its start-up");
+    check(cudaStreamSynchronize(stream.get()), "connecting the GPUs");
   }
 
-  ncclComm_t communicator(Scope scope) const {
-    return communicators_[static_cast<int>(scope)].get();
+  // A failed collective spins on the GPU until it is aborted. Outside a group, the first abort
+  // would wait for the other communicators' kernels. The group's end waits for all graphs that hold
+  // a collective, which is for ever: so it gets a thread, and the job must be aborted too.
+  void abort() {
+    std::vector<ncclComm_t> handles(owned_.size());
+    std::ranges::transform(owned_, handles.begin(), [](auto& own) { return own.release(); });
+    owned_.clear();
+    std::promise<void> told;
+    const std::future<void> kernels_are_told = told.get_future();
+    std::thread([handles, told = std::move(told)]() mutable {
+      ncclGroupStart();
+      std::ranges::for_each(handles, ncclCommAbort);
+      told.set_value();
+      ncclGroupEnd();
+    }).detach();
+    kernels_are_told.wait_for(std::chrono::seconds(5));  // before NCCL 2.22 each abort blocks
+    mpi::abandon_waits();
   }
+
+  ncclComm_t communicator(Scope scope) const { return by_scope_[static_cast<int>(scope)]; }
 
   // The GPU writes here the number of each collective that it reaches. The host, which is a whole
   // graph ahead, has no other way to know which one hangs.
@@ -168,18 +207,32 @@ class NcclNetwork : public Network {
   const mpi::Cluster& cluster_;
   std::shared_ptr<std::byte> progress_ = allocate(sizeof(int), Memory::pinned);
   std::vector<std::string> names_{"its start-up"};
-  std::array<Communicator, 3> communicators_;  // by scope
+  std::vector<Communicator> owned_;
+  std::array<ncclComm_t, 3> by_scope_{};
 };
 
 }  // namespace
 
-std::unique_ptr<Network> make_nccl_network(const mpi::Cluster& cluster) {
-  return std::make_unique<NcclNetwork>(cluster);
+std::unique_ptr<Network> make_nccl_network(const mpi::Cluster& cluster, const Gpu& gpu,
+                                           const DeviceOptions& options) try {
+  return std::make_unique<NcclNetwork>(cluster, options.all_to_all);
+} catch (const Error& error) {
+  // Peers that only CUDA_VISIBLE_DEVICES hides do no harm, so this cannot be refused beforehand.
+  if (!gpu.some_rank_misses_a_peer) throw;
+  reject(
+      "NCCL cannot connect, and the ranks of a host do not see each other's GPUs. Slurm's "
+      "--gpus-per-task and --gpu-bind hide them: give srun --gpu-bind=none, or use jobs/slurm.sh. "
+      "{}",
+      error.what());
+}
+
+bool nccl_lets_ranks_share() {
+  const char* wish = std::getenv("NCCL_MULTI_RANK_GPU_ENABLE");
+  return wish != nullptr && std::string_view(wish) == "1" && nccl_version_code() >= 23000;
 }
 
 std::string nccl_version() {
-  int version = 0;
-  check(ncclGetVersion(&version), "telling its version");
+  const int version = nccl_version_code();
   return fmt::format("NCCL {}.{}.{}", version / 10000, version / 100 % 100, version % 100);
 }
 

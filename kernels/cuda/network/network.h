@@ -4,6 +4,7 @@
 #include <string>
 
 #include "kernels/api/ops/collective.h"
+#include "kernels/cuda/gpu_choice.h"
 #include "kernels/cuda/launcher.h"
 #include "kernels/mpi/cluster.h"
 
@@ -24,10 +25,14 @@ class Network {
   virtual std::unique_ptr<Watch> watch() = 0;
 };
 
-// Both are collective, and need the rank's GPU to be current.
-std::unique_ptr<Network> make_nccl_network(const mpi::Cluster& cluster);
+// Both are collective, and need the rank's GPU to be current. What they take of the GPU's
+// memory they take at once.
+std::unique_ptr<Network> make_nccl_network(const mpi::Cluster& cluster, const Gpu& gpu,
+                                           const DeviceOptions& options);
 std::unique_ptr<Network> make_staged_network(const mpi::Cluster& cluster);
 
 std::string nccl_version();
+// From 2.30, with NCCL_MULTI_RANK_GPU_ENABLE=1: several ranks on one GPU.
+bool nccl_lets_ranks_share();
 
 }  // namespace lockstep::cuda

@@ -1,10 +1,14 @@
 // Collectives through MPI: a copy to pinned memory, a host function, and a copy back. All three are
-// work of the stream, so they overlap with computation and can be recorded in a graph.
+// work of the stream, so they overlap with computation and can be recorded in a graph. A host
+// function must not call CUDA, as a CUDA-aware MPI does, so it hands the exchange to our own
+// thread.
 
 #include <algorithm>
 #include <atomic>
+#include <condition_variable>
 #include <deque>
 #include <mutex>
+#include <thread>
 #include <vector>
 
 #include "kernels/cuda/network/network.h"
@@ -13,8 +17,9 @@
 namespace lockstep::cuda {
 namespace {
 
-// What CUDA's callback thread touches.
-struct Exchanges {
+// What CUDA's callback thread and our own touch.
+class Exchanges {
+ public:
   struct Job {
     Exchanges* owner;
     Collective op;  // its tensors give sizes only
@@ -22,27 +27,63 @@ struct Exchanges {
     std::byte *source, *target, *scratch;
   };
 
+  static void CUDART_CB hand_over(void* job_address) {
+    const auto* job = static_cast<const Job*>(job_address);
+    Exchanges& self = *job->owner;
+    std::unique_lock lock(self.mutex_);
+    self.changed_.wait(lock, [&] { return self.current_ == nullptr; });
+    if (self.failed_ || self.closed_) return;
+    self.current_ = job;
+    self.changed_.notify_all();
+    self.changed_.wait(lock, [&] { return self.current_ != job; });
+  }
+
+  void rethrow_failure() const {
+    if (failed_) std::rethrow_exception(failure_);
+  }
+
+  // After an error, jobs may still be queued, and must not call MPI once that has ended.
+  void close() {
+    {
+      const std::scoped_lock lock(mutex_);
+      closed_ = true;
+      if (current_ != nullptr) mpi::abandon_waits();
+    }
+    changed_.notify_all();
+    thread_.join();
+  }
+
   std::vector<mpi::Group> groups;  // by scope
   std::deque<Job> jobs;
-  std::exception_ptr failure;
-  std::atomic<bool> failed = false;
-  std::mutex running;
-  bool closed = false;  // under `running`
-};
 
-void CUDART_CB run_job(void* job_address) {
-  const auto& job = *static_cast<Exchanges::Job*>(job_address);
-  Exchanges& exchanges = *job.owner;
-  const std::scoped_lock lock(exchanges.running);
-  if (exchanges.failed || exchanges.closed) return;
-  try {
-    const mpi::Group& group = exchanges.groups[static_cast<int>(job.op.scope)];
-    group.run(job.op, job.source, job.target, job.scratch);
-  } catch (...) {
-    exchanges.failure = std::current_exception();
-    exchanges.failed = true;
+ private:
+  void serve() {
+    std::unique_lock lock(mutex_);
+    while (true) {
+      changed_.wait(lock, [&] { return current_ != nullptr || closed_; });
+      if (current_ == nullptr) return;
+      const Job& job = *current_;
+      lock.unlock();
+      try {
+        groups[static_cast<int>(job.op.scope)].run(job.op, job.source, job.target, job.scratch);
+      } catch (...) {
+        failure_ = std::current_exception();
+        failed_ = true;
+      }
+      lock.lock();
+      current_ = nullptr;
+      changed_.notify_all();
+    }
   }
-}
+
+  std::exception_ptr failure_;
+  std::atomic<bool> failed_ = false;
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  const Job* current_ = nullptr;  // under `mutex_`, as is the next
+  bool closed_ = false;
+  std::thread thread_{[this] { serve(); }};
+};
 
 void discard(Exchanges* exchanges) { delete exchanges; }
 
@@ -61,15 +102,7 @@ class StagedNetwork : public Network {
     }
   }
 
-  // After an error, jobs may still be queued, and must not call MPI once that has ended.
-  ~StagedNetwork() override {
-    std::unique_lock lock(exchanges_->running, std::try_to_lock);
-    if (!lock) {
-      mpi::abandon_waits();
-      lock.lock();
-    }
-    exchanges_->closed = true;
-  }
+  ~StagedNetwork() override { exchanges_->close(); }
 
   Launcher launcher_for(const Collective& op) override {
     const mpi::Group& group = exchanges_->groups[static_cast<int>(op.scope)];
@@ -91,7 +124,7 @@ class StagedNetwork : public Network {
     const bool receives = op.exchange != Exchange::reduce || root;
     return {[=, job = &exchanges_->jobs.back()](const Queue& queue) {
       if (sends) copy(queue.stream, job->source, op.source.data(), source_bytes);
-      check(cudaLaunchHostFunc(queue.stream, run_job, job), "queueing a collective");
+      check(cudaLaunchHostFunc(queue.stream, Exchanges::hand_over, job), "queueing a collective");
       if (receives) copy(queue.stream, op.target.data(), job->target, op.target.bytes());
     }};
   }
@@ -103,9 +136,7 @@ class StagedNetwork : public Network {
   class StagedWatch : public Watch {
    public:
     explicit StagedWatch(const Exchanges& exchanges) : exchanges_(exchanges) {}
-    void poll() override {
-      if (exchanges_.failed) std::rethrow_exception(exchanges_.failure);
-    }
+    void poll() override { exchanges_.rethrow_failure(); }
 
    private:
     const Exchanges& exchanges_;

@@ -3,9 +3,9 @@
 #include <ctime>
 
 #include "io/data/generated.h"
+#include "kernels/mpi/agreement.h"
 #include "src/app/commands/commands.h"
 #include "src/app/settings.h"
-#include "src/runtime/agreement.h"
 #include "src/runtime/number_text.h"
 
 namespace lockstep::commands {

@@ -1,9 +1,9 @@
 #include <array>
 #include <cmath>
 
+#include "kernels/mpi/agreement.h"
 #include "src/app/commands/commands.h"
 #include "src/app/inference.h"
-#include "src/runtime/agreement.h"
 
 namespace lockstep::commands {
 namespace {

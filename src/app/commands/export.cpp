@@ -1,10 +1,10 @@
 #include "src/onnx/export.h"
 
 #include "io/formats/safetensors.h"
+#include "kernels/mpi/agreement.h"
 #include "src/app/commands/commands.h"
 #include "src/app/engines.h"
 #include "src/app/model_choice.h"
-#include "src/runtime/agreement.h"
 
 namespace lockstep::commands {
 namespace {

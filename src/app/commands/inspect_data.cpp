@@ -25,7 +25,7 @@ struct Findings {
   Index verified = 0;
 };
 
-Findings examine(Job& job, const io::SplitPtr& split) {
+Findings look_into(Job& job, const io::SplitPtr& split) {
   const io::SplitInfo& info = split->info();
   const bool reads_all = job.options.is_on("verify");
   const Index quick = info.encoded ? kQuickFiles : kQuickBytes / info.image_bytes() + 1;
@@ -144,7 +144,7 @@ void inspect_data(Job& job, const std::filesystem::path& path) {
   }
   std::vector<Findings> all;
   all.reserve(data.splits.size());
-  for (const io::SplitPtr& split : data.splits) all.push_back(examine(job, split));
+  for (const io::SplitPtr& split : data.splits) all.push_back(look_into(job, split));
 
   if (job.wants_json()) {
     job.print(json_of(all));

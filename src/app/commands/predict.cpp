@@ -3,10 +3,10 @@
 
 #include "io/files/growing_file.h"
 #include "io/formats/safetensors.h"
+#include "kernels/mpi/agreement.h"
 #include "src/app/commands/commands.h"
 #include "src/app/inference.h"
 #include "src/app/prediction_text.h"
-#include "src/runtime/agreement.h"
 #include "src/runtime/number_text.h"
 
 namespace lockstep::commands {

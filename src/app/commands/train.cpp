@@ -1,4 +1,5 @@
 #include "io/files/folder_claim.h"
+#include "kernels/mpi/agreement.h"
 #include "src/app/announcements.h"
 #include "src/app/commands/commands.h"
 #include "src/app/model_choice.h"
@@ -6,7 +7,6 @@
 #include "src/app/settings.h"
 #include "src/app/training_data.h"
 #include "src/app/tuning.h"
-#include "src/runtime/agreement.h"
 #include "src/runtime/initial_weights.h"
 #include "src/runtime/number_text.h"
 #include "src/train/hooks/hooks.h"
@@ -140,7 +140,8 @@ ExitCode train(Job& job) {
 
   const BackEnd back_end = job.open_back_end();
   const DeviceFacts device = back_end.device->facts();
-  settings.workers = loader_workers(options, train_set.encoded || !options.has("data"), device);
+  settings.workers = job.loader_threads(device);
+  announce_cores(job, device);
   RunIdentity identity{card,
                        options.effective(kTrain),
                        data.train_fingerprint,

@@ -49,9 +49,10 @@ std::vector<Place> collect_places(const Examination& exam, const DeviceFacts& de
   const mpi::Cluster& cluster = exam.job.cluster;
   const ByRank cores = exam.collect(own_cores());
   const ByRank models = exam.collect(device.model);
-  const ByRank figures =
-      exam.collect(fmt::format("{} {:d} {} {:d}", count_idle_cores(cluster.machine()),
-                               cluster.cores_per_rank() < 1, device.threads, device.shared));
+  const ByRank figures = exam.collect(
+      fmt::format("{} {:d} {} {:d} {} {} {}", count_idle_cores(cluster.machine()),
+                  cluster.cores_per_rank() < 1, device.threads, device.shared, device.idle_gpus,
+                  exam.job.cores(), exam.job.loader_threads(device)));
   std::vector<Place> places;
   for (int rank = 0; rank < std::ssize(cores); ++rank) {
     const std::vector<int> own = numbers_in(figures[rank]);
@@ -63,7 +64,10 @@ std::vector<Place> collect_places(const Examination& exam, const DeviceFacts& de
                       .device = device.kind,
                       .model = models[rank],
                       .threads = own[2],
-                      .shares_gpu = own[3] != 0});
+                      .shares_gpu = own[3] != 0,
+                      .idle_gpus = own[4],
+                      .own_cores = own[5],
+                      .loader_threads = own[6]});
   }
   return places;
 }
@@ -72,7 +76,8 @@ std::vector<Place> collect_places(const Examination& exam, const DeviceFacts& de
 
 void check_placement(Examination& exam, const BackEnd& back_end) {
   const std::vector<Place> places =
-      collect_places(exam, back_end.device ? back_end.device->facts() : DeviceFacts{.threads = 0});
+      collect_places(exam, back_end.device ? back_end.device->facts()
+                                           : DeviceFacts{.threads = 0, .asynchronous = false});
   const ByRank gpus = exam.collect(back_end.gpu);
   const char* own_gpus = std::getenv("CUDA_VISIBLE_DEVICES");
   const ByRank visible_gpus = exam.collect(own_gpus != nullptr ? own_gpus : "all");
@@ -90,13 +95,16 @@ void check_placement(Examination& exam, const BackEnd& back_end) {
     JsonObject entry;
     entry.set("rank", rank).set("host", place.host).set("node", place.node);
     entry.set("cores", runs_text(place.cores)).set("threads", place.threads);
+    entry.set("loader_threads", place.loader_threads);
     entry.set("device_model", place.model).set("gpu", gpus[rank]);
     entry.set("visible_gpus", visible_gpus[rank]);
     exam.facts.append("placement", entry.set("shares_gpu", place.shares_gpu));
     if (rank >= rows) continue;
     std::string text = "none";
     if (place.device == "cpu") text = "cpu, " + counted(place.threads, "thread");
-    if (place.device == "cuda") text = fmt::format("{} ({})", place.model, gpus[rank]);
+    if (place.device == "cuda")
+      text = fmt::format("{} ({}), {}", place.model, gpus[rank],
+                         counted(place.loader_threads, "loader thread"));
     row(rank, place.host, place.node, runs_text(place.cores, 4), text);
   }
   if (std::ssize(places) > rows) {

@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <cstdlib>
 
 #include "io/text.h"
 #include "src/app/doctor/checks.h"
@@ -33,21 +32,7 @@ bool compare_versions(Examination& exam, const std::string& own) {
   return false;
 }
 
-// Where the launcher and the MPI library do not match, each process believes that it is alone.
-void check_launch(Examination& exam) {
-  if (exam.job.world().size() > 1) return;
-  for (const char* name : {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"}) {
-    const char* value = std::getenv(name);
-    if (value == nullptr) continue;
-    if (io::number_in<int>(value).value_or(1) == 1) return;
-    return exam.report({Status::warning, "launch",
-                        fmt::format("{} is {}, but this rank is alone. Use srun --mpi=pmix, or the "
-                                    "mpirun of the MPI that the trainer was built with",
-                                    name, value)});
-  }
-}
-
-// Where only some nodes lack a GPU, opening it would leave the others waiting.
+// Opening the device would name only the first rank that lacks one.
 std::string missing_gpus(const Examination& exam) {
   const ByRank lacks = exam.collect(gpu_is_present() ? "" : "no GPU is visible");
   if (exam.job.options.text("device") == "cpu" || std::ranges::count(lacks, "") == 0) return "";
@@ -65,7 +50,6 @@ void check_versions(Examination& exam) {
       fmt::format("{}, {}, {}", release_name(), hash_of_program(), library_versions());
   exam.facts.set("versions", own);
   if (compare_versions(exam, own)) exam.report({Status::ok, "versions", own});
-  check_launch(exam);
 }
 
 BackEnd check_device(Examination& exam) {

@@ -1,24 +1,21 @@
 #include "src/app/doctor/examination.h"
 
 #include <algorithm>
-#include <array>
 #include <future>
 
 #include "kernels/base/error.h"
+#include "kernels/mpi/agreement.h"
+#include "kernels/mpi/runtime.h"
 #include "kernels/mpi/waiting.h"
+#include "src/app/doctor/verdict.h"
 #include "src/app/wrapping.h"
-#include "src/runtime/agreement.h"
 #include "src/runtime/number_text.h"
 
 namespace lockstep::doctor {
 namespace {
 
-// Starting NCCL on many nodes takes this long, and a rank may fail at its beginning.
-constexpr auto kPatience = std::chrono::seconds(30);
-
-const char* name_of(Status status) {
-  return std::array{"ok", "warning", "failed"}[static_cast<int>(status)];
-}
+// How long a rank that has failed waits for those that may be stuck without it.
+constexpr auto kPatience = std::chrono::seconds(5);
 
 std::string error_of(const std::function<void()>& work) {
   try {
@@ -33,6 +30,11 @@ std::string error_of(const std::function<void()>& work) {
 
 Examination::Examination(Job& job) : job(job), ranks_(job.world().duplicate()) {
   for (int rank = 0; rank < ranks_.size(); ++rank) hosts.push_back(job.cluster.host_of(rank));
+  facts.set("ranks", ranks_.size()).set("nodes", job.cluster.topology().nodes());
+}
+
+void Examination::begin(const std::string& check) const {
+  if (job.wants_json()) promise_json(findings_, facts, check);
 }
 
 void Examination::report(const Finding& finding) {
@@ -52,7 +54,9 @@ std::string Examination::errors_of(const std::function<void()>& work) const {
 std::string Examination::errors_of_collective(const std::function<void()>& work) const {
   const std::string own = error_of(work);
   std::future<ByRank> all = std::async(std::launch::async, [&] { return collect(own); });
-  if (!own.empty() && all.wait_for(kPatience) == std::future_status::timeout) {
+  // A network that fails gives up all waits itself.
+  if (!own.empty() &&
+      (mpi::waits_are_abandoned() || all.wait_for(kPatience) == std::future_status::timeout)) {
     mpi::abandon_waits();
     fail("{}: {}", ranks_text({ranks_.rank()}, hosts), own);
   }
@@ -66,18 +70,12 @@ void Examination::conclude() {
     return std::ranges::count(findings_, status, &Finding::status);
   };
   const Finding worst = std::ranges::max(findings_, {}, &Finding::status);
-  JsonObject result;
-  result.set("status", name_of(worst.status));
-  result.set("ranks", ranks_.size()).set("nodes", job.cluster.topology().nodes());
-  for (const auto& [status, check, message] : findings_) {
-    JsonObject entry;
-    entry.set("check", check).set("status", name_of(status)).set("message", message);
-    result.append("findings", entry);
-  }
   const std::string tally = fmt::format("{}, {}", counted(count(Status::failed), "failure"),
                                         counted(count(Status::warning), "warning"));
+  ranks_.barrier();
+  mpi::set_last_words(nullptr);
   on_root(ranks_, [&] {
-    job.print(job.wants_json() ? result.merge(facts).line() : tally + "\n");
+    job.print(job.wants_json() ? verdict_json(findings_, facts) : tally + "\n");
     if (worst.status == Status::failed) fail("the {} check failed: {}", worst.check, worst.message);
   });
 }

@@ -12,6 +12,8 @@ class Examination {
  public:
   explicit Examination(Job& job);  // collective
 
+  // Names the check that is to blame if the job ends from now on.
+  void begin(const std::string& check) const;
   // Text is printed at once, so that it is there if a later check hangs.
   void report(const Finding& finding);
   void print(const std::string& text) const;  // unless JSON is wanted

@@ -10,6 +10,8 @@
 namespace lockstep::doctor {
 namespace {
 
+constexpr int kCoresToFeedAGpu = 4;
+
 // How many ranks may run on each core of each host.
 class CoreUse {
  public:
@@ -50,7 +52,8 @@ std::vector<Finding> judge_placement(const std::vector<Place>& places) {
   const auto warn = [&](const std::string& message) {
     findings.push_back({Status::warning, "placement", message});
   };
-  const auto warn_of = [&](const std::function<bool(const Place&)>& applies, const char* text) {
+  const auto warn_of = [&](const std::function<bool(const Place&)>& applies,
+                           const std::string& text) {
     ByRank texts;
     texts.reserve(places.size());
     for (const Place& place : places) texts.emplace_back(applies(place) ? text : "");
@@ -75,6 +78,18 @@ std::vector<Finding> judge_placement(const std::vector<Place>& places) {
       "more threads than cores. Lower --threads, or leave it out");
   warn_of([](const Place& place) { return place.shares_gpu; },
           "several ranks on one GPU. Start one rank for each GPU, and check CUDA_VISIBLE_DEVICES");
+  warn_of(
+      [](const Place& place) { return place.idle_gpus > 0; },
+      "the host has idle GPUs. Start one rank for each GPU (--ntasks-per-node), or ask for fewer");
+  warn_of(
+      [](const Place& place) {
+        return place.device == "cuda" &&
+               std::min(place.own_cores, place.loader_threads) < kCoresToFeedAGpu;
+      },
+      fmt::format(
+          "fewer than {} cores load data for a GPU, so its loader may starve it. Ask for more "
+          "(--cpus-per-task 8), bind each rank to its share, and leave out --workers",
+          kCoresToFeedAGpu));
   warn_of(
       [&](const Place& place) {
         return std::ranges::any_of(nodes[place.node],

@@ -15,6 +15,9 @@ struct Place {
   std::string model;
   int threads = 0;
   bool shares_gpu = false;
+  int idle_gpus = 0;  // on its host
+  int own_cores = 1;  // that it may keep busy
+  int loader_threads = 1;
 };
 
 // What would slow a run down, from the places of all ranks.

@@ -65,6 +65,7 @@ void read_config(Options& options, CommandBit command, const std::string& path) 
     if (spec == nullptr)
       reject("{}there is no option '{}'{}", place, key, suggest_option(key, ~0U, ""));
     if (key == "config") reject("{}one config cannot name another; copy its lines", place);
+    if (key == "print-options") reject("{}--print-options belongs on the command line", place);
     if (spec->is_taken_by(command)) options.set(*spec, value, Options::Source::config, place);
   }
 }

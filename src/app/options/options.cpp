@@ -90,10 +90,19 @@ std::string Options::required(const std::string& name, const std::string& comman
 std::map<std::string, std::string> Options::effective(CommandBit command) const {
   std::map<std::string, std::string> values;
   for (const OptionSpec* spec : all_options()) {
-    if (spec->is_taken_by(command) && spec->name != "config" && has(spec->name))
+    const bool is_about_options = spec->name == "config" || spec->name == "print-options";
+    if (spec->is_taken_by(command) && !is_about_options && has(spec->name))
       values[spec->name] = text(spec->name);
   }
   return values;
+}
+
+std::string given_text(const Options& options, CommandBit command) {
+  std::string text;
+  for (const auto& [name, value] : options.effective(command)) {
+    if (options.is_set(name)) text += fmt::format("{} = {}\n", name, value);
+  }
+  return text;
 }
 
 std::string ini_text(const Options& options, CommandBit command) {
@@ -103,9 +112,10 @@ std::string ini_text(const Options& options, CommandBit command) {
     std::string lines;
     for (const OptionSpec& spec : group.options) {
       if (!values.contains(spec.name)) continue;
-      // A pause belongs to one job, and should not come back with the config.
-      const bool pauses = spec.name == "stop-after-steps" || spec.name == "time-limit";
-      lines += fmt::format("{}{} = {}\n", pauses ? "# " : "", spec.name,
+      // These belong to one job, and should not come back with the config.
+      const bool is_jobs =
+          spec.name == "stop-after-steps" || spec.name == "time-limit" || spec.name == "cores";
+      lines += fmt::format("{}{} = {}\n", is_jobs ? "# " : "", spec.name,
                            io::ini_value(values.at(spec.name)));
     }
     if (!lines.empty())

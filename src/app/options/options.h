@@ -56,6 +56,8 @@ class Options {
   std::map<std::string, Value> values_;
 };
 
+// "NAME = VALUE" for each option that has more than its fallback; nothing is quoted.
+std::string given_text(const Options& options, CommandBit command);
 // Valid for --config.
 std::string ini_text(const Options& options, CommandBit command);
 

@@ -2,7 +2,7 @@
 #include <future>
 #include <utility>
 
-#include "src/runtime/agreement.h"
+#include "kernels/mpi/agreement.h"
 #include "src/runtime/heap.h"
 #include "src/train/arena_values.h"
 #include "src/train/hooks/hooks.h"

@@ -34,6 +34,7 @@ class Summary : public Hook {
     const Trainer& trainer = loop.trainer();
     JsonObject summary;
     summary.set("status", loop.is_pausing() ? "paused" : "finished").set("steps", loop.step());
+    summary.set("made_progress", made_progress_);
     summary.set("ranks", cluster_.topology().ranks()).set("nodes", cluster_.topology().nodes());
     summary.set("oversubscribed", is_oversubscribed_);
     summary.set("device", device_.kind).set("device_model", device_.model);
@@ -51,7 +52,7 @@ class Summary : public Hook {
 
   // An earlier summary stops being true as soon as the run moves on.
   void retract() {
-    if (cluster_.is_root() && !std::exchange(is_retracted_, true)) std::filesystem::remove(path_);
+    if (cluster_.is_root() && !std::exchange(made_progress_, true)) std::filesystem::remove(path_);
   }
 
   std::filesystem::path path_;
@@ -59,7 +60,7 @@ class Summary : public Hook {
   DeviceFacts device_;
   bool is_oversubscribed_;
   const Accountant& accountant_;
-  bool is_retracted_ = false;
+  bool made_progress_ = false;
 };
 
 }  // namespace

@@ -5,8 +5,8 @@
 
 #include "io/files/atomic_write.h"
 #include "kernels/base/error.h"
+#include "kernels/mpi/agreement.h"
 #include "src/plan/nanoseconds.h"
-#include "src/runtime/agreement.h"
 #include "src/train/hooks/hooks.h"
 
 namespace lockstep::hooks {

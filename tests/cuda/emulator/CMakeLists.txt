@@ -9,6 +9,7 @@ function(lockstep_emulate)
 endfunction()
 
 file(GLOB kernels CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/kernels/cuda/ops/*.cu)
+lockstep_join_cuda_files(kernels)
 lockstep_emulate(${kernels})
 set_source_files_properties(convolution.cpp cublas.cpp PROPERTIES COMPILE_OPTIONS
   "-O3;-fassociative-math;-fno-signed-zeros;-fno-trapping-math") # vectorises the sums
@@ -19,10 +20,12 @@ add_library(lockstep_cuda_emulated SHARED
   numbers.cpp report.cpp streams.cpp threads.cpp worker.cpp ${kernels})
 target_compile_options(lockstep_cuda_emulated PRIVATE -fno-semantic-interposition)
 target_compile_definitions(lockstep_cuda_emulated PRIVATE
-  OMPI_SKIP_MPICXX LOCKSTEP_H100_DESCRIPTION="${CMAKE_CURRENT_SOURCE_DIR}/h100.json")
+  OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX
+  LOCKSTEP_H100_DESCRIPTION="${CMAKE_CURRENT_SOURCE_DIR}/h100.json")
 target_link_libraries(lockstep_cuda_emulated
   PUBLIC lockstep_cuda_headers
   PRIVATE lockstep_cuda_host nvidia::cudnn Boost::context MPI::MPI_C Threads::Threads)
+lockstep_build_quickly(lockstep_cuda_emulated)
 target_link_options(lockstep_cuda_emulated PRIVATE LINKER:-Bsymbolic-functions)
 foreach(call Create Destroy SetStream BackendSetAttribute BackendGetAttribute
              BackendDestroyDescriptor BackendExecute)
@@ -65,4 +68,5 @@ planted_bug(outside_event_in_capture "from outside its capture")
 planted_bug(race_inside_graph "race between streams")
 planted_bug(wrong_in_place_offset "wrong in-place offset" ${LOCKSTEP_MPIRUN} -np 2)
 planted_bug(mismatched_counts "mismatched collective" ${LOCKSTEP_MPIRUN} -np 2)
+planted_bug(serial_aborts "an abort waits for the kernels" ${LOCKSTEP_MPIRUN} -np 2)
 planted_bug(unordered_communicators "collectives in no fixed order" ${LOCKSTEP_MPIRUN} -np 2)

@@ -64,6 +64,7 @@ void Convolution::run(const std::array<void*, 3>& addresses, void* workspace) co
       add_scaled(weights + weight, xs + input, ys[output], depth);
     });
   }
+  values[result][0] += rounding;
   numbers[result].blend(values[result], alpha, beta);
 }
 

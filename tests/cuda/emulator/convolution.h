@@ -21,7 +21,8 @@ struct Convolution {
   std::array<Index, 2> strides{}, padding{};
   float alpha = 1, beta = 0;
   bool tensor_cores = false, deterministic = true;
-  Index workspace_bytes = 0;
+  Index engine = 0, workspace_bytes = 0;
+  float rounding = 0;  // added to the first sum, as another order of its terms might
 
   void run(const std::array<void*, 3>& addresses, void* workspace) const;
 };

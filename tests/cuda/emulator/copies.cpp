@@ -3,6 +3,8 @@
 
 #include "tests/cuda/emulator/copies.h"
 
+#include <mpi.h>
+
 #include <cstring>
 #include <list>
 #include <mutex>
@@ -32,6 +34,7 @@ struct Download {
   std::string bytes;
 };
 
+thread_local bool in_host_function = false;
 std::list<Upload> uploads;
 std::set<const void*> written_by_streams;  // pinned allocations whose contents change by right
 std::mutex downloads_mutex;
@@ -115,8 +118,18 @@ cudaError_t cudaMemsetAsync(void* devPtr, int value, size_t count, cudaStream_t 
 cudaError_t cudaLaunchHostFunc(cudaStream_t stream, cudaHostFn_t fn, void* userData) {
   const auto run = [=] {
     deliver_downloads(running().clock);
+    in_host_function = true;
     fn(userData);
+    in_host_function = false;
   };
   submit_launch(stream, {kHostFunction, run, [](Epoch) { ++counts().host_functions; }});
   return cudaSuccess;
+}
+
+// With this library in LD_PRELOAD, MPI is CUDA-aware: it asks CUDA where each buffer lies.
+int MPI_Isend(const void* buf, int count, MPI_Datatype datatype, int dest, int tag, MPI_Comm comm,
+              MPI_Request* request) {
+  if (in_host_function) violation("a host function calls CUDA, through a CUDA-aware MPI");
+  ++counts().cuda_aware_sends;
+  return PMPI_Isend(buf, count, datatype, dest, tag, comm, request);
 }

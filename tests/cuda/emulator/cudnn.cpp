@@ -1,6 +1,10 @@
 // The real cuDNN checks every descriptor and makes every plan, for the GPU that h100.json
 // describes. The linker's --wrap diverts only the calls that need a GPU, and those that have to be
 // overheard to know what a plan computes.
+//
+// LOCKSTEP_EMULATED_FAULT makes the first engine that gives a filter's gradient "unsteady", though
+// its notes do not say so, or "skewed": steady, but with other bits than on other ranks. The engine
+// whose number LOCKSTEP_EMULATED_COMPILED_ENGINE gives counts as compiled at run time.
 
 #include <cudnn.h>
 
@@ -12,6 +16,7 @@
 #include <string>
 
 #include "tests/cuda/emulator/convolution.h"
+#include "tests/cuda/emulator/devices.h"
 #include "tests/cuda/emulator/report.h"
 #include "tests/cuda/emulator/streams.h"
 
@@ -38,6 +43,8 @@ decltype(cudnnBackendDestroyDescriptor) destroy asm("__wrap_cudnnBackendDestroyD
 decltype(cudnnBackendExecute) execute asm("__wrap_cudnnBackendExecute");
 
 namespace {
+
+constexpr Index kLastResort = 0;  // the engine that takes any problem, and is slow
 
 std::map<Object, std::map<Name, std::string>> attributes;
 std::map<Object, Convolution> convolutions;  // by plan
@@ -128,6 +135,24 @@ void read_operation(Object operation, Convolution& conv) {
   }
 }
 
+Index number_of(Object engine) {
+  Index number = 0;
+  std::int64_t count = 0;
+  require(real_get(engine, CUDNN_ATTR_ENGINE_GLOBAL_INDEX, CUDNN_TYPE_INT64, 1, &count, &number),
+          "number an engine");
+  return number;
+}
+
+float rounding_of(const Convolution& conv) {
+  if (conv.result != Convolution::filter) return 0;
+  static const Index first_engine = conv.engine;
+  static float runs = 0;
+  const std::string fault = setting("LOCKSTEP_EMULATED_FAULT", "");
+  if (conv.engine != first_engine) return 0;
+  if (fault == "unsteady") return 1e-3F * ++runs + 1e-4F * static_cast<float>(counts().gpu);
+  return fault == "skewed" ? 1e-3F : 0;
+}
+
 void read_notes(Object configuration, Convolution& conv) {
   Object engine = nullptr;
   std::int64_t count = 0;
@@ -139,6 +164,7 @@ void read_notes(Object configuration, Convolution& conv) {
   require(real_get(engine, CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, CUDNN_TYPE_NUMERICAL_NOTE,
                    std::ssize(notes), &count, notes.data()),
           "describe an engine");
+  conv.engine = number_of(engine);
   real_destroy(engine);
   notes.resize(count);
   conv.tensor_cores = std::ranges::count(notes, CUDNN_NUMERICAL_NOTE_TENSOR_CORE) > 0;
@@ -162,6 +188,7 @@ const Convolution& convolution_of(Object plan) {
 }  // namespace
 
 cudnnStatus_t create_handle(cudnnHandle_t* handle) {
+  if (is_too_old()) return CUDNN_STATUS_NOT_SUPPORTED_ARCH_MISMATCH;
   *handle = new cudnnContext;
   return CUDNN_STATUS_SUCCESS;
 }
@@ -199,6 +226,12 @@ cudnnStatus_t get_attribute(Object object, Name name, Type type, std::int64_t mo
   for (std::int64_t i = 0; name == CUDNN_ATTR_ENGINEHEUR_RESULTS && i < most; ++i) {
     attributes[static_cast<Object*>(values)[i]] = attributes[object];
   }
+  if (name == CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE &&
+      std::to_string(number_of(object)) == setting("LOCKSTEP_EMULATED_COMPILED_ENGINE", "")) {
+    *count = 1;
+    *static_cast<int*>(values) = CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION;
+    return CUDNN_STATUS_SUCCESS;
+  }
   return real_get(object, name, type, most, count, values);
 }
 
@@ -209,7 +242,8 @@ cudnnStatus_t destroy(Object object) {
 }
 
 cudnnStatus_t execute(cudnnHandle_t handle, Object plan, Object pack) {
-  const Convolution& conv = convolution_of(plan);
+  Convolution conv = convolution_of(plan);
+  conv.rounding = rounding_of(conv);
   const auto ids = list<Index>(pack, CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS);
   const auto pointers = list<void*>(pack, CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS);
   std::array<void*, 3> addresses{};
@@ -218,7 +252,12 @@ cudnnStatus_t execute(cudnnHandle_t handle, Object plan, Object pack) {
   }
   if (!conv.deterministic) ++counts().nondeterministic_convolutions;
   void* workspace = one<void*>(pack, CUDNN_ATTR_VARIANT_PACK_WORKSPACE);
-  submit_launch(handle->stream, {"a convolution", [=] { conv.run(addresses, workspace); }});
+  const bool is_last_resort = conv.engine == kLastResort;
+  if (is_last_resort) ++counts().last_resort_convolutions;
+  submit_launch(handle->stream, {"a convolution", [=] {
+                                   conv.run(addresses, workspace);
+                                   if (is_last_resort) pretend_to_take(std::chrono::hours(1));
+                                 }});
   return CUDNN_STATUS_SUCCESS;
 }
 

@@ -1,8 +1,12 @@
 // The machine has the GPUs that CUDA_VISIBLE_DEVICES lists, or else eight. They have only a few
 // multiprocessors, or LOCKSTEP_EMULATED_MULTIPROCESSORS, so that small shapes already fill them.
+// LOCKSTEP_EMULATED_CAPABILITY=70 makes them V100s.
+
+#include "tests/cuda/emulator/devices.h"
 
 #include <cuda_runtime_api.h>
 
+#include <algorithm>
 #include <cstring>
 #include <sstream>
 #include <vector>
@@ -24,6 +28,9 @@ std::vector<int> visible_gpus() {
   return gpus;
 }
 
+// The usual one needs only a small workspace for cuBLAS.
+int capability() { return std::stoi(setting("LOCKSTEP_EMULATED_CAPABILITY", "80")); }
+
 cudaError_t allocate_in(Space space, void** address, std::size_t bytes) {
   forbid_during_capture("an allocation");
   if (counts().gpu < 0) violation("memory is allocated before cudaSetDevice, and so on GPU 0");
@@ -41,6 +48,10 @@ cudaError_t release_from(Space space, void* address) {
 
 }  // namespace
 
+bool lockstep::emulator::is_visible(int gpu) { return std::ranges::count(visible_gpus(), gpu) > 0; }
+
+bool lockstep::emulator::is_too_old() { return capability() < 75; }
+
 cudaError_t cudaGetDeviceCount(int* count) {
   if (visible_gpus().empty()) return cudaErrorNoDevice;
   *count = static_cast<int>(visible_gpus().size());
@@ -51,7 +62,8 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* prop, int device) {
   *prop = {};
   std::strcpy(prop->name, "emulated GPU");
   prop->uuid.bytes[0] = static_cast<char>(visible_gpus().at(device));
-  prop->major = 8;  // whose workspace for cuBLAS is small
+  prop->major = capability() / 10;
+  prop->minor = capability() % 10;
   prop->multiProcessorCount = std::stoi(setting("LOCKSTEP_EMULATED_MULTIPROCESSORS", "3"));
   prop->totalGlobalMem = kDeviceBytes;
   return cudaSuccess;
@@ -81,7 +93,7 @@ cudaError_t cudaFree(void* devPtr) { return release_from(Space::device, devPtr);
 cudaError_t cudaFreeHost(void* ptr) { return release_from(Space::pinned, ptr); }
 
 cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* /*attr*/, const void* /*func*/) {
-  return cudaSuccess;
+  return is_too_old() ? cudaErrorNoKernelImageForDevice : cudaSuccess;
 }
 
 const char* cudaGetErrorString(cudaError_t error) {

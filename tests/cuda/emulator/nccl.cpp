@@ -1,6 +1,8 @@
 // NCCL over MPI. The ranks of a collective first compare what each of them asked for.
 //
-// LOCKSTEP_EMULATED_FAULT makes this rank's first all-reduce "fail" or "hang".
+// LOCKSTEP_EMULATED_FAULT makes this rank's first all-reduce "fail" or "hang", or the first one in
+// a graph "fail_in_graph". With "hidden_peers", a control group hides the GPUs that the rank does
+// not see. LOCKSTEP_EMULATED_NCCL is the version's code.
 
 #include <mpi.h>
 #include <nccl.h>
@@ -10,9 +12,11 @@
 #include <chrono>
 #include <cstring>
 #include <thread>
+#include <utility>
 #include <vector>
 
 #include "kernels/base/half.h"
+#include "tests/cuda/emulator/devices.h"
 #include "tests/cuda/emulator/memory.h"
 #include "tests/cuda/emulator/numbers.h"
 #include "tests/cuda/emulator/report.h"
@@ -27,6 +31,9 @@ struct ncclComm {
   MPI_Comm mpi = MPI_COMM_NULL;
   int rank = 0, size = 0;
   std::atomic<ncclResult_t> state = ncclSuccess;
+  std::vector<int> gpus;  // by rank
+  void* collective_buffers = nullptr;
+  void* pair_buffers = nullptr;
 };
 
 namespace {
@@ -40,8 +47,11 @@ struct Transfer {
   cudaStream_t stream;
 };
 
-bool in_group = false;
-std::vector<Transfer> grouped;
+thread_local bool in_group = false;
+thread_local std::vector<Transfer> grouped;
+thread_local bool group_aborts = false;
+std::atomic<int> live_communicators = 0;
+std::atomic<bool> abort_is_waiting = false;
 Epoch latest_collective;
 
 DType dtype_of(ncclDataType_t type) {
@@ -50,11 +60,38 @@ DType dtype_of(ncclDataType_t type) {
   return type == ncclHalf ? DType::f16 : DType::bf16;
 }
 
-ncclComm_t wrap(MPI_Comm mpi) {
-  auto* comm = new ncclComm{mpi};
+bool has_fault(const char* name) { return setting("LOCKSTEP_EMULATED_FAULT", "") == name; }
+
+// Connecting takes memory of the GPU, and needs the peers' GPUs.
+ncclResult_t connect_once(ncclComm_t comm, void*& buffers) {
+  constexpr std::size_t kBufferBytes = std::size_t{200} << 20;
+  if (buffers != nullptr) return ncclSuccess;
+  if (has_fault("hidden_peers") && !std::ranges::all_of(comm->gpus, is_visible))
+    return ncclUnhandledCudaError;
+  buffers = allocate(kBufferBytes, Space::device);
+  return ncclSuccess;
+}
+
+ncclResult_t wrap(MPI_Comm mpi, ncclComm_t* made) {
+  auto* comm = *made = new ncclComm{mpi};
+  ++live_communicators;
   MPI_Comm_rank(mpi, &comm->rank);
   MPI_Comm_size(mpi, &comm->size);
-  return comm;
+  comm->gpus.resize(comm->size);
+  MPI_Allgather(&counts().gpu, 1, MPI_INT, comm->gpus.data(), 1, MPI_INT, mpi);
+  if (setting("NCCL_RUNTIME_CONNECT", "1") == "1") return ncclSuccess;
+  return connect_once(comm, comm->collective_buffers);
+}
+
+// The second half of an abort.
+void wait_for_graphs() {
+  abort_is_waiting = true;
+  while (live_graphs() > 0) std::this_thread::sleep_for(10ms);
+  abort_is_waiting = false;
+}
+
+[[gnu::destructor]] void check_orderly_exit() {
+  if (abort_is_waiting) violation("the process exits while NCCL's abort waits for a graph");
 }
 
 void complete(std::vector<MPI_Request>& requests, MPI_Status* statuses = MPI_STATUSES_IGNORE) {
@@ -102,10 +139,10 @@ void require_agreement(ncclComm_t comm, const std::string& request) {
   }
 }
 
-void suffer_fault(ncclComm_t comm) {
-  static const std::string fault = setting("LOCKSTEP_EMULATED_FAULT", "");
-  if (fault == "fail") comm->state = ncclRemoteError;
-  while (!fault.empty()) std::this_thread::sleep_for(1s);
+void suffer_fault(ncclComm_t comm, bool captured) {
+  const bool fails = has_fault("fail") || (captured && has_fault("fail_in_graph"));
+  if (fails) comm->state = ncclRemoteError;
+  while (fails || has_fault("hang")) std::this_thread::sleep_for(1s);
 }
 
 struct Call {
@@ -137,7 +174,7 @@ void check_in_place(const Call& call) {
 
 void run(const Call& call, bool captured) {
   require_one_at_a_time();
-  if (std::string_view(call.name) == "an all-reduce") suffer_fault(call.comm);
+  if (std::string_view(call.name) == "an all-reduce") suffer_fault(call.comm, captured);
   const DType dtype = dtype_of(call.type);
   require_agreement(call.comm,
                     fmt::format("{} of {} {} with root {}{}", call.name, call.target_count,
@@ -160,6 +197,8 @@ void run(const Call& call, bool captured) {
 ncclResult_t submit(const Call& call, bool supported, cudaStream_t stream) {
   if (!supported || in_group) return ncclInvalidArgument;
   check_in_place(call);
+  if (const ncclResult_t status = connect_once(call.comm, call.comm->collective_buffers))
+    return status;
   submit_launch(stream,
                 {call.name, [call, captured = is_capturing(stream)] { run(call, captured); },
                  [](Epoch) { ++counts().nccl_calls; }});
@@ -188,7 +227,7 @@ void run_transfers(const std::vector<Transfer>& transfers) {
 ncclResult_t add_to_group(const Transfer& transfer) {
   if (!in_group) violation("a send or receive outside a group blocks its stream, and may deadlock");
   grouped.push_back(transfer);
-  return ncclSuccess;
+  return connect_once(transfer.comm, transfer.comm->pair_buffers);
 }
 
 }  // namespace
@@ -205,20 +244,21 @@ ncclResult_t ncclCommInitRank(ncclComm_t* comm, int nranks, ncclUniqueId commId,
   if (counts().gpu < 0) violation("NCCL starts before cudaSetDevice");
   MPI_Comm mpi = MPI_COMM_NULL;
   MPI_Comm_split(MPI_COMM_WORLD, 0, rank, &mpi);
-  *comm = wrap(mpi);
-  std::vector<int> gpus(nranks);
+  const ncclResult_t status = wrap(mpi, comm);
   if ((*comm)->size != nranks) return ncclInvalidArgument;
-  MPI_Allgather(&counts().gpu, 1, MPI_INT, gpus.data(), 1, MPI_INT, mpi);
-  if (std::ranges::count(gpus, counts().gpu) > 1) violation("two ranks of NCCL share a GPU");
-  return ncclSuccess;
+  int version = 0;
+  ncclGetVersion(&version);
+  const bool may_share = version >= 23000 && setting("NCCL_MULTI_RANK_GPU_ENABLE", "0") == "1";
+  if (!may_share && std::ranges::count((*comm)->gpus, counts().gpu) > 1)
+    violation("two ranks of NCCL share a GPU");
+  return status;
 }
 
 ncclResult_t ncclCommSplit(ncclComm_t comm, int color, int key, ncclComm_t* newcomm,
                            ncclConfig_t* /*config*/) {
   MPI_Comm mpi = MPI_COMM_NULL;
   MPI_Comm_split(comm->mpi, color, key, &mpi);
-  *newcomm = wrap(mpi);
-  return ncclSuccess;
+  return wrap(mpi, newcomm);
 }
 
 ncclResult_t ncclCommDestroy(ncclComm_t comm) {
@@ -226,11 +266,19 @@ ncclResult_t ncclCommDestroy(ncclComm_t comm) {
   if (live_graphs() > 0)
     violation("a communicator ends before the graphs, for which NCCL would wait");
   MPI_Comm_free(&comm->mpi);
+  for (void* buffers : {comm->collective_buffers, comm->pair_buffers}) {
+    if (buffers != nullptr) release(buffers, Space::device);
+  }
+  --live_communicators;
   delete comm;
   return ncclSuccess;
 }
 
-ncclResult_t ncclCommAbort(ncclComm_t /*comm*/) { return ncclSuccess; }
+ncclResult_t ncclCommAbort(ncclComm_t /*comm*/) {
+  --live_communicators;
+  group_aborts = true;
+  return in_group ? ncclSuccess : ncclGroupEnd();
+}
 
 ncclResult_t ncclCommGetAsyncError(ncclComm_t comm, ncclResult_t* asyncError) {
   *asyncError = comm->state;
@@ -300,6 +348,11 @@ ncclResult_t ncclGroupStart() {
 // Only now does the group's work reach its stream.
 ncclResult_t ncclGroupEnd() {
   in_group = false;
+  if (std::exchange(group_aborts, false)) {
+    if (live_communicators > 0)
+      violation("an abort waits for the kernels of a communicator that is not aborted with it");
+    wait_for_graphs();
+  }
   if (grouped.empty()) return ncclSuccess;
   submit_launch(grouped.front().stream, {"a group of sends and receives",
                                          [transfers = grouped] { run_transfers(transfers); },
@@ -309,7 +362,8 @@ ncclResult_t ncclGroupEnd() {
 }
 
 ncclResult_t ncclGetVersion(int* version) {
-  *version = NCCL_VERSION_CODE;
+  *version =
+      std::stoi(setting("LOCKSTEP_EMULATED_NCCL", std::to_string(NCCL_VERSION_CODE).c_str()));
   return ncclSuccess;
 }
 

@@ -178,6 +178,14 @@ void unordered_communicators(Bench& bench, bool bug) {
   other.all_reduce(Bench::floats(bench.b), 8, bug ? bench.second : bench.first);
 }
 
+void serial_aborts(Bench& /*bench*/, bool bug) {
+  const Pair one, other;
+  if (!bug) ncclGroupStart();
+  ncclCommAbort(one.comm);
+  ncclCommAbort(other.comm);
+  if (!bug) ncclGroupEnd();
+}
+
 std::map<std::string, Plant> plants() {
   std::map<std::string, Plant> plants{{"missing_event_wait", missing_event_wait},
                                       {"overwrite_while_read", overwrite_while_read},
@@ -194,6 +202,7 @@ std::map<std::string, Plant> plants() {
                                       {"race_inside_graph", race_inside_graph},
                                       {"wrong_in_place_offset", wrong_in_place_offset},
                                       {"mismatched_counts", mismatched_counts},
+                                      {"serial_aborts", serial_aborts},
                                       {"unordered_communicators", unordered_communicators}};
   plants.merge(planted_kernels());
   return plants;

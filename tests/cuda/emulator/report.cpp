@@ -12,10 +12,12 @@ struct ReportedCounts : Counts {
     std::ofstream(setting("LOCKSTEP_EMULATOR_COUNTS", ""), std::ios::app) << fmt::format(
         R"({{"gpu": {}, "allocations": {}, "blocking_waits": {}, "graph_launches": {}, )"
         R"("starved_graph_launches": {}, "direct_launches": {}, "timings": {}, )"
-        R"("nondeterministic_convolutions": {}, "nccl_calls": {}, "host_functions": {}}})"
+        R"("nondeterministic_convolutions": {}, "nccl_calls": {}, "host_functions": {}, )"
+        R"("cuda_aware_sends": {}, "last_resort_convolutions": {}}})"
         "\n",
         gpu, allocations, blocking_waits, graph_launches, starved_graph_launches, direct_launches,
-        timings, nondeterministic_convolutions, nccl_calls, host_functions);
+        timings, nondeterministic_convolutions, nccl_calls, host_functions, cuda_aware_sends.load(),
+        last_resort_convolutions);
   }
 };
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <string>
 #include <utility>
 
@@ -31,6 +32,8 @@ struct Counts {
   long nondeterministic_convolutions = 0;
   long nccl_calls = 0;
   long host_functions = 0;
+  std::atomic<long> cuda_aware_sends = 0;
+  long last_resort_convolutions = 0;
 };
 
 Counts& counts();

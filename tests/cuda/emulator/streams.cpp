@@ -2,6 +2,7 @@
 
 #include "tests/cuda/emulator/streams.h"
 
+#include <atomic>
 #include <chrono>
 #include <memory>
 #include <optional>
@@ -57,7 +58,8 @@ Clock seen_by_host;
 Clock latest_graph;
 std::optional<Capture> capture;
 int captures_begun = 0;
-int graphs = 0;
+std::atomic<int> graphs = 0;
+std::chrono::steady_clock::duration skipped_time{};  // on the worker's thread
 
 CUstream_st& checked(cudaStream_t stream) {
   if (!stream) violation("work goes to the default stream, which orders nothing against the lanes");
@@ -147,6 +149,8 @@ void forbid_during_capture(const char* call) {
   if (capture) violation("{} is called during a capture", call);
 }
 
+void pretend_to_take(std::chrono::seconds time) { skipped_time += time; }
+
 int live_graphs() { return graphs; }
 
 void synchronise_device() { block_until(issued, "a wait for the device"); }
@@ -198,7 +202,9 @@ cudaError_t cudaEventDestroy(cudaEvent_t event) {
 
 cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
   if (event->time) {
-    submit(stream, {"a timer", [time = event->time] { *time = std::chrono::steady_clock::now(); }});
+    submit(stream, {"a timer", [time = event->time] {
+                      *time = std::chrono::steady_clock::now() + skipped_time;
+                    }});
   }
   event->clock = checked(stream).captured.value_or(stream->clock);
   event->capture = stream->captured ? capture->number : 0;

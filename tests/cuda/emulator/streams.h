@@ -2,6 +2,7 @@
 
 #include <cuda_runtime_api.h>
 
+#include <chrono>
 #include <functional>
 
 #include "tests/cuda/emulator/clock.h"
@@ -25,5 +26,7 @@ const char* last_work_on(cudaStream_t stream);
 void forbid_during_capture(const char* call);
 void synchronise_device();
 int live_graphs();
+// For running work: timed events see this much more time pass.
+void pretend_to_take(std::chrono::seconds time);
 
 }  // namespace lockstep::emulator

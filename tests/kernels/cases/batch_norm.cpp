@@ -4,7 +4,7 @@
 namespace lockstep::test {
 namespace {
 
-void add_sums(Cases& cases, const Shape& shape) {
+void add_channel_sums(Cases& cases, const Shape& shape) {
   const std::string name = " " + shape.to_string();
   const Shape vector{shape.channels()};
   const Shape moments{3, shape.channels()};
@@ -68,9 +68,9 @@ void add_group(Cases& cases, Index channels, const std::vector<double>& counts, 
 }  // namespace
 
 void add_batch_norm_cases(Cases& cases) {
-  for (const Shape& shape : activation_shapes()) add_sums(cases, shape);
-  add_sums(cases, {1, 5});
-  add_sums(cases, {777, 8});
+  for (const Shape& shape : activation_shapes()) add_channel_sums(cases, shape);
+  add_channel_sums(cases, {1, 5});
+  add_channel_sums(cases, {777, 8});
   add_group(cases, 5, {12}, 0, 0);
   add_group(cases, 300, {3, 1, 0}, 1, 0);
   add_group(cases, 16, {0, 40, 7, 40}, 0, 1000);
@@ -102,8 +102,8 @@ void add_batch_norm_cases(Cases& cases) {
 }
 
 void add_large_batch_norm_cases(Cases& cases) {
-  add_sums(cases, {9001, 3});
-  add_sums(cases, {1031, 40});
+  add_channel_sums(cases, {9001, 3});
+  add_channel_sums(cases, {1031, 40});
 }
 
 }  // namespace lockstep::test

@@ -36,5 +36,6 @@ void add_large_pointwise_cases(Cases& cases);
 void add_large_activation_cases(Cases& cases);
 void add_large_batch_norm_cases(Cases& cases);
 void add_large_window_cases(Cases& cases);
+void add_resnet_cases(Cases& cases, DType precision);
 
 }  // namespace lockstep::test

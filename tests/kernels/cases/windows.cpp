@@ -269,4 +269,13 @@ void add_large_window_cases(Cases& cases) {
   add_pools(cases, {3, 17, 17, 40}, square(3, 2, 1));
 }
 
+void add_resnet_cases(Cases& cases, DType precision) {
+  const std::vector<ConvShape> convs{
+      {{16, 14, 14, 256}, 256, square(3, 1, 1)}, {{16, 28, 28, 256}, 256, square(3, 2, 1)},
+      {{16, 28, 28, 128}, 512, square(1)},       {{8, 56, 56, 256}, 64, square(1)},
+      {{4, 28, 28, 512}, 1024, square(1, 2)},    {{1, 224, 224, 8}, 64, square(7, 2, 3)},
+  };
+  for (const ConvShape& conv : convs) add_conv(cases, conv, precision);
+}
+
 }  // namespace lockstep::test

@@ -1,4 +1,4 @@
-#include "src/runtime/agreement.h"
+#include "kernels/mpi/agreement.h"
 
 #include "kernels/base/error.h"
 
