@@ -1,34 +1,41 @@
 #!/usr/bin/env bash
 # Checks the CUDA back end on a machine with one GPU, from inside a bundle, within eight minutes.
 # Usage: gpu-bundle/check.sh [--rehearse EMULATED_MODULE] [STAGE...]
-# Prints a verdict for each stage, and writes all output to $REPORT, or else to gpu-report.txt.
+# Prints a verdict for each stage, and writes all output as it comes to $REPORT, or else to
+# gpu-report.txt.
 # A rehearsal needs no GPU: it takes tiny sizes, PyTorch on the CPU, and no compute-sanitizer.
 set -euo pipefail
 bundle=$(cd "$(dirname "$0")" && pwd)
 readonly trainer=$bundle/bin/trainer device_test=$bundle/bin/cuda_device_test
 readonly mpirun=$bundle/bin/mpirun python=${PYTHON:-python3}
+readonly report=${REPORT:-gpu-report.txt}
 
-# The checks share the GPU and this many seconds. Then each timing has it alone, and its own limit.
-readonly checks=(ops_f32 ops_f16 ops_bf16 tuned_ops large_ops device memcheck racecheck pytorch
-  training two_ranks)
-check_seconds=190
-readonly timings=(time_trainer time_eager time_compiled)
-declare -A timing_seconds=([time_trainer]=70 [time_eager]=40 [time_compiled]=150)
+# The most telling come first. The stages of a round share the GPU, and the seconds before them.
+rounds=(
+  '15 versions'
+  '110 training ops_bf16 ops_f32 device pytorch'
+  '60 time_trainer'
+  '40 time_eager'
+  '15 memory'
+  '120 resnet_bf16 resnet_f16 ops_f16 tuned_ops large_ops two_ranks shared_nccl memcheck racecheck'
+  '150 time_compiled'
+)
+last_second=465
 
 rehearsal=false
-training=(--batch 128 --epochs 3 --schedule cosine)
-least_top1=0.90 # the CPU back end reaches 0.91
+training=()
+declare -A least_top1=([bf16]=0.923 [fp16]=0.92)
 networks=(convnet resnet20 resnet50)
 timed=(--model resnet50 --batch 256 --precision bf16)
 peer=(--device cuda --steps 5)
-own=(--steps 50 --workers 12)
+own=(--steps 50)
 short=(--batch 128 --micro-batch 32 --steps 20)
 if [[ ${1:-} == --rehearse ]]; then
   export LOCKSTEP_CUDA_MODULE=${2:?--rehearse needs the emulated module}
   shift 2
   rehearsal=true
-  check_seconds=900
-  training=(--batch 8 --steps 2 --eval-every 0)
+  last_second=3000
+  training=(--batch 8 --steps 2 --warmup-epochs 0 --eval-every 0)
   networks=(convnet)
   timed=(--model mnist-cnn --batch 2 --precision bf16)
   peer=(--device cpu --steps 1)
@@ -36,8 +43,16 @@ if [[ ${1:-} == --rehearse ]]; then
   short=(--batch 4 --micro-batch 2 --steps 3)
   export CUDA_VISIBLE_DEVICES=0
 fi
-stages=("$@")
-((${#stages[@]} > 0)) || stages=(versions "${checks[@]}" "${timings[@]}")
+known=$(printf '%s\n' "${rounds[@]#* }" | xargs)
+wanted=${*:-$known}
+for stage in $wanted; do
+  [[ " $known " == *" $stage "* ]] || { echo "check.sh: no stage $stage; there are: $known" >&2 && exit 2; }
+done
+
+echo "Unpacking, at $(date)" >"$report"
+for part in programs data; do
+  LD_LIBRARY_PATH=$bundle/xz "$bundle/xz/xz" -dc "$bundle/$part.tar.xz" | tar -xC "$bundle"
+done
 
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
@@ -63,6 +78,9 @@ stage_ops_f16() { limited "$device_test" '--gtest_filter=Precision/*/f16'; }
 stage_ops_bf16() { limited "$device_test" '--gtest_filter=Precision/*/bf16'; }
 stage_tuned_ops() { limited "$device_test" '--gtest_filter=Tuned.*'; }
 stage_large_ops() { limited "$device_test" '--gtest_filter=Large.*'; }
+stage_resnet_bf16() { limited "$device_test" '--gtest_filter=Large/ResNet.*/bf16'; }
+stage_resnet_f16() { limited "$device_test" '--gtest_filter=Large/ResNet.*/f16'; }
+stage_memory() { limited "$device_test" '--gtest_filter=Memory.*'; }
 stage_device() { limited "$device_test" '--gtest_filter=Gpu.*:*Ranks.*'; }
 
 # Only the project's own kernels are checked; the libraries probe CUDA with calls that may fail.
@@ -81,11 +99,21 @@ stage_pytorch() {
 }
 
 stage_training() {
+  limited "$trainer" pack --from "$bundle/data" --out "$scratch/shards"
   for precision in bf16 fp16; do
-    limited "$trainer" --device cuda --model convnet --data "$bundle/data" --precision $precision \
-      "${training[@]}" --out "$scratch/$precision"
-    $rehearsal || awk "BEGIN { exit !($(value_of top1 "$scratch/$precision/metrics.jsonl") >= $least_top1) }"
+    limited "$trainer" --device cuda --config "$bundle/fashion-convnet.ini" --data "$scratch/shards" \
+      --precision $precision "${training[@]}" --out "$scratch/$precision"
+    $rehearsal ||
+      awk "BEGIN { exit !($(value_of top1 "$scratch/$precision/metrics.jsonl") >= ${least_top1[$precision]}) }"
   done
+}
+
+# From 2.30, NCCL can be told to let two ranks share a GPU, and then really moves data between them.
+stage_shared_nccl() {
+  local minor
+  minor=$(limited "$trainer" --version | sed -n 's/.*NCCL 2\.\([0-9]*\).*/\1/p')
+  ((minor >= 30)) || return 77
+  NCCL_MULTI_RANK_GPU_ENABLE=1 limited "$mpirun" -np 2 "$device_test" '--gtest_filter=Nccl/Ranks.*'
 }
 
 stage_two_ranks() {
@@ -102,12 +130,13 @@ stage_time_trainer() { limited "$trainer" bench step --device cuda "${timed[@]}"
 stage_time_eager() { limited "$python" "$bundle/peer/bench.py" --ranks 1 "${timed[@]}" "${peer[@]}" "$@"; }
 stage_time_compiled() { stage_time_eager --compile; }
 
-# Leaves the stage's output and its verdict in the scratch folder.
-run_stage() {
+run_stage() { # STAGE SECONDS
   local start=$SECONDS deadline=$((SECONDS + $2)) verdict
+  if $rehearsal || ((deadline > last_second)); then deadline=$last_second; fi
+  echo "$1: started" >>"$report"
   set +e
-  (set -e && "stage_$1") >"$scratch/$1.log" 2>&1
-  case $? in
+  (set -e && "stage_$1") 2>&1 | tee "$scratch/$1.log" | sed -u "s/^/$1: /" >>"$report"
+  case ${PIPESTATUS[0]} in
     0) verdict=passed ;;
     77) verdict=skipped ;;
     124 | 137) verdict='FAILED (out of time)' ;;
@@ -117,26 +146,20 @@ run_stage() {
   if [[ $1 == time_* && $verdict == passed ]]; then
     verdict="$(value_of images_per_s "$scratch/$1.log") images/s"
   fi
-  printf '%-14s %4d s  %s\n' "$1" $((SECONDS - start)) "$verdict" | tee -a "$scratch/verdicts"
+  printf '%-14s %4d s  %s\n' "$1" $((SECONDS - start)) "$verdict" | tee -a "$scratch/verdicts" "$report"
 }
 
-for stage in "${stages[@]}"; do
-  declare -F "stage_$stage" >/dev/null || {
-    echo "check.sh: no stage $stage; there are: versions ${checks[*]} ${timings[*]}" >&2 && exit 2
-  }
-done
-for stage in "${stages[@]}"; do
-  [[ $stage == time_* ]] || run_stage "$stage" $check_seconds &
-done
-wait
-for stage in "${stages[@]}"; do
-  [[ $stage != time_* ]] || run_stage "$stage" "${timing_seconds[$stage]}"
+for round in "${rounds[@]}"; do
+  for stage in ${round#* }; do
+    if [[ " $wanted " == *" $stage "* ]]; then run_stage "$stage" "${round%% *}" & fi
+  done
+  wait
 done
 
-(cd "$scratch" && tail -v -n +1 verdicts ./*.log) >"${REPORT:-gpu-report.txt}"
+cat <(echo) "$scratch/verdicts" >>"$report"
 [[ ! -f $scratch/versions ]] || cat "$scratch/versions"
 awk '/FAILED/ { print $1 }' "$scratch/verdicts" | while read -r stage; do
   tail -v -n 15 "$scratch/$stage.log"
 done
-! $rehearsal || echo "This was a rehearsal on the CPU: no figure above is a GPU's."
+! $rehearsal || echo "This was a rehearsal on the CPU: no figure above is a GPU's." | tee -a "$report"
 ! grep -q FAILED "$scratch/verdicts"

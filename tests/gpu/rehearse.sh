@@ -11,7 +11,14 @@ trap 'rm -rf "$scratch"' EXIT
 "$(dirname "$0")/bundle.sh" "$build" "$scratch/bundle.tar.gz"
 cd "$scratch"
 tar -xzf bundle.tar.gz
-gpu-bundle/check.sh --rehearse "$build/tests/cuda/emulator/liblockstep_cuda_emulated.so" "$@"
+readonly emulated=$build/tests/cuda/emulator/liblockstep_cuda_emulated.so
+gpu-bundle/check.sh --rehearse "$emulated" "$@"
+
+# A check that is killed in mid-stage must leave what came before.
+TMPDIR=$scratch REPORT=cut-short.txt setsid gpu-bundle/check.sh --rehearse "$emulated" versions large_ops >/dev/null &
+until grep -qs '^large_ops: .*RUN' cut-short.txt; do kill -0 $! || exit 1; sleep 0.1; done
+pkill -KILL --session $!
+grep -q '^versions .* passed' cut-short.txt
 
 LD_DEBUG=libs LD_DEBUG_OUTPUT=loaded gpu-bundle/bin/mpirun -np 2 gpu-bundle/libexec/trainer \
   inspect gpu-bundle/data >/dev/null
