@@ -31,6 +31,7 @@ add_library(
   formats/safetensors.cpp
   formats/seal.cpp
   formats/tensorboard.cpp
+  hdf5/gaps.cpp
   hdf5/library.cpp
   hdf5/reader.cpp
   hdf5/writer.cpp

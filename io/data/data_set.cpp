@@ -22,10 +22,28 @@ std::optional<DataSet> open_classic(const Paths& files, const DataOptions& optio
   return open_cifar(files, options);
 }
 
+// By a few samples. Fingerprints would differ, since they count the names of files.
+bool seem_the_same(const Split& one, const Split& other) {
+  constexpr Index kProbes = 8;
+  const auto stored = [](const Split& split, Index sample) {
+    std::vector<std::byte> bytes(split.info().encoded ? 0 : split.info().image_bytes());
+    split.info().encoded ? split.read_encoded(sample, bytes) : split.read_pixels(sample, bytes);
+    return bytes;
+  };
+  const Index size = one.info().size;
+  if (size == 0 || other.info().size != size) return false;
+  for (Index probe = 0; probe < kProbes; ++probe) {
+    const Index sample = probe * size / kProbes;
+    if (stored(one, sample) != stored(other, sample)) return false;
+  }
+  return true;
+}
+
 // For data whose form is settled, such as what `pack` wrote.
 std::optional<DataSet> noting_unused(std::optional<DataSet> data, const DataOptions& options) {
-  if (data && (options.label_base || !options.images.empty() || !options.labels.empty() ||
-               !options.shape.empty())) {
+  const bool names_labels =
+      !options.inherits_labels && (options.label_base || !options.labels.empty());
+  if (data && (names_labels || !options.images.empty() || !options.shape.empty())) {
     add_note(*data, fmt::format("--images, --labels, --shape and --label-base have no effect on {}",
                                 data->description));
   }
@@ -164,6 +182,8 @@ ChosenData open_for_training(const fs::path& data, const fs::path& val, const st
     validation = renamed(choose(other, "", "val"), "val");
     set.description += ", validated on " + other.description;
     for (const std::string& note : other.notes) add_note(set, note);
+    if (seem_the_same(*train, *validation))
+      add_note(set, "--val is the training data, so its score is no fair one");
   } else if (validation == train) {
     add_note(set, "training and validation use the same samples; give --val for a fair score");
   }

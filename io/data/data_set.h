@@ -21,6 +21,8 @@ struct DataOptions {
   std::vector<std::string> class_names;
   Index channels = 0;            // the loaded network's; JPEG and PNG files are converted to them
   bool labels_optional = false;  // for prediction
+  bool inherits_labels =
+      false;  // `labels` and `label_base` are a training run's, and may not apply
 };
 
 using SplitPtr = std::shared_ptr<const Split>;

@@ -1,9 +1,9 @@
 #include "io/hdf5/reader.h"
 
 #include <algorithm>
-#include <climits>
 
 #include "io/files/file_kind.h"
+#include "io/hdf5/gaps.h"
 #include "io/hdf5/library.h"
 #include "io/limits.h"
 #include "io/text.h"
@@ -37,36 +37,10 @@ Element element_of(hid_t type) {
   }
 }
 
-std::string file_name_of(hid_t object) {
-  char name[PATH_MAX] = {};
-  H5Fget_name(object, name, sizeof name);
-  return name;
-}
-
 herr_t collect_name(const char* name, void* collected) {
   auto& names = *static_cast<std::vector<std::string>*>(collected);
   names.emplace_back(name);
   return std::ssize(names) > kMaxHdf5Objects ? 1 : 0;
-}
-
-// HDF5 looks for a source where it was, and then beside the file.
-std::string missing_source_of(hid_t creation, const std::filesystem::path& folder) {
-  std::size_t sources = 0;
-  H5Pget_virtual_count(creation, &sources);
-  for (std::size_t i = 0; i < sources; ++i) {
-    std::string name(std::max<ssize_t>(H5Pget_virtual_filename(creation, i, nullptr, 0), 0), '\0');
-    H5Pget_virtual_filename(creation, i, name.data(), name.size() + 1);
-    const std::filesystem::path source = name;
-    const auto exists = [](const std::filesystem::path& file) {
-      std::error_code ignored;
-      return std::filesystem::exists(file, ignored);
-    };
-    const bool is_pattern = name.find("%b") != std::string::npos;
-    if (!is_pattern && !exists(source) && !exists(folder / source) &&
-        !exists(folder / source.filename()))
-      return name;
-  }
-  return {};
 }
 
 }  // namespace
@@ -171,17 +145,40 @@ Reader::~Reader() = default;
 
 const std::filesystem::path& Reader::path() const { return state_->path; }
 
-std::vector<Dataset> Reader::datasets() const {
+std::vector<Dataset> Reader::datasets(
+    const std::function<bool(const std::string&)>& matters) const {
+  constexpr int kMostLinkedGroups = 64;  // a link may lead back to itself
   const auto held = lock();
-  std::vector<std::string> names;
   const auto collect = [](hid_t, const char* name, const H5L_info_t*, void* collected) {
     return collect_name(name, collected);
   };
-  if (state_->check(H5Lvisit(state_->file, H5_INDEX_NAME, H5_ITER_NATIVE, collect, &names)) > 0) {
-    reject(
-        "{} has more than {} objects ({}); put all images into one dataset, "
-        "and all labels into another",
-        path().string(), kMaxHdf5Objects, listed(names, 3));
+  std::vector<std::string> names;
+  std::vector<std::string> groups{""};
+  for (int next = 0; next < std::min<Index>(std::ssize(groups), kMostLinkedGroups); ++next) {
+    const std::string group = groups[next];
+    std::vector<std::string> members;
+    if (state_->check(H5Lvisit_by_name(state_->file, ("/" + group).c_str(), H5_INDEX_NAME,
+                                       H5_ITER_NATIVE, collect, &members, H5P_DEFAULT)) > 0) {
+      reject(
+          "{} has more than {} objects ({}); put all images into one dataset, "
+          "and all labels into another",
+          path().string(), kMaxHdf5Objects, listed(members, 3));
+    }
+    for (const std::string& member : members) {
+      const std::string& name = names.emplace_back(group + member);
+      if (!matters(name)) continue;
+      const Handle target(H5Oopen(state_->file, name.c_str(), H5P_DEFAULT));
+      if (target < 0) {
+        reject(
+            "{}: '{}' cannot be opened ({}); if it is a link, restore what it leads to, and "
+            "otherwise write it in HDF5's default format",
+            path().string(), name, last_error());
+      }
+      H5L_info_t link{};
+      H5Lget_info(state_->file, name.c_str(), &link, H5P_DEFAULT);
+      if (link.type != H5L_TYPE_HARD && H5Iget_type(target) == H5I_GROUP)
+        groups.push_back(name + '/');
+    }
   }
   std::sort(names.begin(), names.end());
   std::vector<Dataset> all;
@@ -215,11 +212,7 @@ std::optional<Dataset> Reader::find(const std::string& name) const {
   if (H5Pget_layout(creation) == H5D_CHUNKED && H5Pget_chunk(creation, rank, extents) > 0) {
     dataset.chunk_rows = extents[0];
   }
-  if (H5Pget_layout(creation) == H5D_VIRTUAL) {
-    dataset.missing_source = missing_source_of(creation, path().parent_path());
-  } else {
-    dataset.is_unwritten = H5Dget_storage_size(handle) == 0;
-  }
+  dataset.is_unwritten = H5Pget_layout(creation) != H5D_VIRTUAL && H5Dget_storage_size(handle) == 0;
   // Behind an external link, the offset is into another file.
   const bool is_here = file_name_of(handle) == file_name_of(state_->file);
   if (is_here && H5Dget_storage_size(handle) > 0) {
@@ -232,6 +225,13 @@ std::optional<Dataset> Reader::find(const std::string& name) const {
 Dataset Reader::get(const std::string& name) const {
   if (auto dataset = find(name)) return std::move(*dataset);
   reject("{} lacks the dataset '{}'; it is damaged or of another kind", path().string(), name);
+}
+
+void Reader::require_whole(const Dataset& dataset) const {
+  const auto held = lock();
+  const Handle handle(state_->check(H5Dopen2(state_->file, dataset.name.c_str(), H5P_DEFAULT)));
+  if (const std::string gap = first_gap(handle); !gap.empty())
+    reject("{}: '{}' {}", path().string(), dataset.name, gap);
 }
 
 void Reader::read(const Dataset& dataset, Range rows, Number number, void* values) const {

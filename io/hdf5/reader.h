@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <filesystem>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -23,7 +24,6 @@ struct Dataset {
   Index offset = -1;     // in the file, if the values lie there plainly, one after another
   Index chunk_rows = 0;  // 0 without chunks
   bool is_unwritten = false;
-  std::string missing_source;  // of a virtual dataset, which would read as zeros
 
   int rank() const { return static_cast<int>(extents.size()); }
   Index rows() const { return extents.empty() ? 1 : extents[0]; }
@@ -42,10 +42,15 @@ class Reader {
 
   const std::filesystem::path& path() const;
 
-  std::vector<Dataset> datasets() const;  // of all groups
+  // Of all groups. A soft or external link whose name `matters` is followed into its group, and
+  // refused if it leads nowhere.
+  std::vector<Dataset> datasets(const std::function<bool(const std::string&)>& matters) const;
   bool has(const std::string& object) const;
   std::optional<Dataset> find(const std::string& name) const;
   Dataset get(const std::string& name) const;
+
+  // Refuses a dataset with rows that were never stored, which HDF5 would read as zeros.
+  void require_whole(const Dataset& dataset) const;
 
   // `values` has room for rows.count * row_elements() of them.
   void read(const Dataset& dataset, Range rows, Number number, void* values) const;

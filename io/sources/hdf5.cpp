@@ -89,6 +89,7 @@ std::int32_t hot_column(std::span<const double> values, const Part& part, Index 
 
 void read_labels(const h5::Reader& file, const h5::Dataset& labels, const DataOptions& options,
                  Part& part, DataSet& notes) {
+  file.require_whole(labels);
   if (labels.element == h5::Element::text) {
     return read_text_labels(file.texts(labels), options, part);
   }
@@ -125,18 +126,12 @@ Part part_of(const h5::Reader& file, const Hdf5Choice& choice, const DataOptions
     reject("{}: {} has over {} images, which is the limit for one file", part.file.string(),
            choice.images.description(), kMaxSamplesInFile);
   }
-  if (!choice.images.missing_source.empty()) {
-    reject("{}: '{}' is a virtual dataset, and its source {} is missing; copy that file too",
-           part.file.string(), choice.images.name, choice.images.missing_source);
-  }
-  if (choice.images.is_unwritten) {
-    add_note(notes, fmt::format("'{}' in {} was never written, so its images are blank",
-                                choice.images.name, part.file.string()));
-  }
   if (choice.images.element == h5::Element::blob) {
+    file.require_whole(choice.images);
     attach_image_files(file, choice.images, part);
   } else {
     find_layout(choice, options, part, notes);
+    file.require_whole(choice.images);
     attach_pixels(file, choice.images, part, notes);
   }
   if (choice.labels) read_labels(file, *choice.labels, options, part, notes);

@@ -124,10 +124,24 @@ std::vector<std::string> class_names_in(const h5::Reader& file, const Datasets& 
   return names;
 }
 
+// By its name alone, so that a broken link to something else stands in no run's way.
+bool may_be_data(const DataOptions& options, const std::string& path) {
+  const std::string name = path.substr(path.rfind('/') + 1);
+  const auto is_named_in = [&](const std::string& option) {
+    return std::ranges::count(pieces_of(option, "/"), name) > 0;
+  };
+  return !split_named_in(name).empty() || mentions({name}, kImageWords) ||
+         mentions({name}, kLabelWords) || is_named_in(options.images) ||
+         is_named_in(options.labels);
+}
+
 class Chooser {
  public:
   Chooser(const h5::Reader& file, const DataOptions& options, DataSet& notes)
-      : file_(file), options_(options), notes_(notes), all_(file.datasets()) {}
+      : file_(file),
+        options_(options),
+        notes_(notes),
+        all_(file.datasets(std::bind_front(may_be_data, options))) {}
 
   std::vector<Hdf5Choice> choose() {
     std::map<std::string, Datasets> by_split;
@@ -173,7 +187,9 @@ class Chooser {
     if (found.empty()) {
       found = those(all_, [&](auto& d) { return role_words(d.name) == role_words(path); });
     }
-    if (found.empty()) {
+    const bool may_lack =
+        name == options_.labels && options_.inherits_labels && options_.labels_optional;
+    if (found.empty() && !may_lack) {
       reject("{} has no dataset '{}'; give {} one of: {}", file_.path().string(), name, option,
              described(all_));
     }

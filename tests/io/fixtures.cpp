@@ -108,13 +108,19 @@ Hdf5File& Hdf5File::array(const std::string& name, const std::vector<Index>& ext
   const Handle creation(H5Pcreate(H5P_DATASET_CREATE));
   const std::vector<hsize_t> chunk(storage.chunk.begin(), storage.chunk.end());
   if (!chunk.empty()) H5Pset_chunk(creation, static_cast<int>(chunk.size()), chunk.data());
+  if (storage.prefilled) H5Pset_alloc_time(creation, H5D_ALLOC_TIME_EARLY);
   if (storage.gzip) H5Pset_shuffle(creation);
   if (storage.gzip) H5Pset_deflate(creation, 1);
   if (storage.lzf) H5Pset_filter(creation, 32000, H5Z_FLAG_OPTIONAL, 0, nullptr);
   const Handle space = space_of(extents);
   const Handle dataset = create(file_, name, types.at(storage.type), space, creation);
   if (storage.lzf) write_lzf_chunk(dataset, values);
-  if (storage.lzf || values.empty()) return *this;
+  if (storage.lzf || storage.unwritten || H5Sget_simple_extent_npoints(space) == 0) return *this;
+  if (values.empty()) {
+    H5Dwrite(dataset, H5T_NATIVE_DOUBLE, H5S_ALL, H5S_ALL, H5P_DEFAULT,
+             Values(H5Sget_simple_extent_npoints(space)).data());
+    return *this;
+  }
 
   std::vector<hsize_t> count(extents.begin(), extents.end());
   std::vector<hsize_t> first(extents.size());

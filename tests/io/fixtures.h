@@ -35,6 +35,8 @@ struct Storage {
   std::vector<Index> chunk;
   bool gzip = false;
   bool lzf = false;
+  bool unwritten = false;
+  bool prefilled = false;  // every chunk is stored, with zeros, as the dataset is made
 };
 
 // Writes files as h5py does, with none of the code under test.
@@ -45,7 +47,7 @@ class Hdf5File {
   Hdf5File& operator=(const Hdf5File&) = delete;
   ~Hdf5File();
 
-  // `values` fill the last rows; rows before them are never written.
+  // `values` fill the last rows; rows before them are never written. No values mean zeros.
   Hdf5File& array(const std::string& name, const std::vector<Index>& extents, const Values& values,
                   const Storage& storage = {});
   Hdf5File& texts(const std::string& name, const Names& texts);

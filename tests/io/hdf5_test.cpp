@@ -73,7 +73,8 @@ TEST_F(Hdf5Data, AFileThatCannotBeLockedIsRead) {
 TEST_F(Hdf5Data, TheLastRowOfOverFourBillionElementsIsRead) {
   const Index rows = (Index{1} << 32) / (128 * 128 * 3) + 9;
   const Values last = counting(128 * 128 * 3);
-  for (const Storage& storage : {Storage{}, Storage{.chunk = {1, 128, 128, 3}, .gzip = true}}) {
+  for (const Storage& storage :
+       {Storage{}, Storage{.chunk = {1, 128, 128, 3}, .gzip = true, .prefilled = true}}) {
     Hdf5File(file).array("images", {rows, 128, 128, 3}, last, storage).array("labels", {rows}, {7});
     const io::SplitPtr split = only();
     EXPECT_EQ(pixels_of(*split, rows - 1), last);
@@ -308,7 +309,6 @@ TEST_F(Hdf5Data, NoOtherDatasetStandsInForTheObviousOne) {
       .array("a/t", {2}, {1, 0})
       .array("b/labels", {2}, {0, 1});
   EXPECT_EQ(labels_of(*only()), (Values{1, 0}));
-  EXPECT_TRUE(says(notes_of(open_data_set(file)), {"never written"}));
 }
 
 TEST_F(Hdf5Data, ATestSetWithoutLabelsIsLeftOutAndNeverTrainedOnUnasked) {
@@ -360,11 +360,13 @@ TEST_F(Hdf5Data, WhatIsNotHdf5IsCalledWhatItIs) {
 }
 
 TEST_F(Hdf5Data, SizesOverTheLimitsAreRefused) {
-  const Storage unwritten{.chunk = {1, 1, 1}};
+  const Storage unwritten{.chunk = {1, 1, 1}, .unwritten = true};
   Hdf5File(file).array("x", {2, 1 << 20, 1 << 20}, {}, unwritten).array("y", {2}, {});
   EXPECT_TRUE(says(refusal_of(file), {"limit"}));
   const Index rows = Index{1} << 36;
-  Hdf5File(file).array("x", {rows, 5, 5}, {}, unwritten).array("y", {rows}, {}, {.chunk = {1}});
+  Hdf5File(file)
+      .array("x", {rows, 5, 5}, {}, unwritten)
+      .array("y", {rows}, {}, {.chunk = {1}, .unwritten = true});
   EXPECT_TRUE(says(refusal_of(file), {"limit"}));
 }
 
