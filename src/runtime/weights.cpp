@@ -21,7 +21,8 @@ struct Mismatches {
 Mismatches move_matching(Weights& weights, const Graph& graph, Weights loaded) {
   std::map<std::string, NamedTensor> offered;
   for (NamedTensor& tensor : loaded) {
-    const std::string name = without_wrapper_prefix(tensor.name);
+    const bool is_known = std::ranges::count(weights, tensor.name, &NamedTensor::name) > 0;
+    const std::string name = is_known ? tensor.name : without_wrapper_prefix(tensor.name);
     if (!name.ends_with("num_batches_tracked")) offered[name] = std::move(tensor);
   }
   Mismatches mismatches;
@@ -55,10 +56,50 @@ constexpr std::size_t kNamesShown = 6;
       io::listed(names, kNamesShown));
 }
 
+// The layers after the last one that sees a picture. They depend on the classes and on the size.
+bool is_in_head(const Graph& graph, const std::string& tensor) {
+  return std::ranges::any_of(graph.nodes, [&](const Node& node) {
+    return node.output.shape.rank() == 1 && tensor.starts_with(node.name + '.');
+  });
+}
+
+// Such as layer1.2.conv1.weight, of a deeper network; not another head, such as aux.fc.weight.
+bool extends_the_body(const Graph& graph, const std::string& tensor) {
+  const std::string part = tensor.substr(0, tensor.find('.') + 1);
+  return std::ranges::any_of(graph.parameters, [&](const Parameter& parameter) {
+    return !part.empty() && parameter.name.starts_with(part) && !is_in_head(graph, parameter.name);
+  });
+}
+
+// As timm does: grey gets the sum of the channels' filters, and otherwise they repeat, scaled so
+// that an image whose channels are alike keeps its response.
+void adapt_first_layer(const Parameter& first, Weights& loaded, const std::string& file, Log& log) {
+  const auto filters = std::ranges::find_if(loaded, [&](const NamedTensor& tensor) {
+    return without_wrapper_prefix(tensor.name) == first.name;
+  });
+  const Shape& shape = first.file_shape;
+  if (filters == loaded.end() || shape.rank() != 4 || filters->shape.rank() != 4) return;
+  const Index had = filters->shape[1], has = shape[1], taps = shape[2] * shape[3];
+  if (had == has || had == 0 || filters->shape.with(1, has) != shape) return;
+  std::vector<float> values(shape.elements());
+  const float scale = has == 1 ? 1 : static_cast<float>(had) / static_cast<float>(has);
+  for (Index filter = 0; filter < shape[0]; ++filter) {
+    for (Index channel = 0; channel < (has == 1 ? had : has); ++channel) {
+      for (Index tap = 0; tap < taps; ++tap) {
+        values[(filter * has + channel % has) * taps + tap] +=
+            scale * filters->values[(filter * had + channel % had) * taps + tap];
+      }
+    }
+  }
+  *filters = {filters->name, shape, std::move(values)};
+  log.info("load     {} of {} is adapted from {} to {} channels", first.name, file, had, has);
+}
+
 }  // namespace
 
 std::string without_wrapper_prefix(std::string name) {
-  while (name.starts_with("module.") || name.starts_with("_orig_mod."))
+  while (name.starts_with("module.") || name.starts_with("model.") ||
+         name.starts_with("_orig_mod."))
     name.erase(0, name.find('.') + 1);
   return name;
 }
@@ -95,7 +136,14 @@ Weights exact_weights(const Graph& graph, Weights loaded, const std::string& fil
 
 void adopt_weights(Weights& weights, const Graph& graph, Weights loaded, const std::string& file,
                    Log& log) {
+  adapt_first_layer(graph.parameters.front(), loaded, file, log);
   const auto [left_out, unused] = move_matching(weights, graph, std::move(loaded));
+  std::vector<std::string> misfits = left_out;
+  std::erase_if(misfits, [&](const std::string& text) { return is_in_head(graph, text); });
+  for (const std::string& name : unused) {
+    if (extends_the_body(graph, name)) misfits.push_back(name + " (only in the file)");
+  }
+  if (!misfits.empty()) reject_misfit(graph, file, misfits);
   if (2 * left_out.size() > weights.size()) reject_misfit(graph, file, left_out);
   if (!left_out.empty())
     log.warning("--load {} left out {}; these start afresh", file,

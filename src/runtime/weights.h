@@ -26,7 +26,8 @@ Range own_elements(const Graph& graph, std::size_t index, const Shape& shape);
 // The tensors of `file`, which must be exactly the graph's.
 Weights exact_weights(const Graph& graph, Weights loaded, const std::string& file);
 
-// Replaces what `file` has in the right shape, and names what it left out.
+// Replaces the weights by those of `file`. Only the head may be left out, and is then named. The
+// first layer is adapted to the input's channels.
 void adopt_weights(Weights& weights, const Graph& graph, Weights loaded, const std::string& file,
                    Log& log);
 

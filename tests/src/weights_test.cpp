@@ -59,7 +59,7 @@ TEST(Weights, LoadUnderWrappersNamesAndInAnyOrder) {
   const Graph graph = build_network(usual_spec("convnet"));
   const Weights weights = initial_weights(graph, Init::kaiming, 0);
   Weights file(weights.rbegin(), weights.rend());
-  for (NamedTensor& tensor : file) tensor.name.insert(0, "_orig_mod.module.");
+  for (NamedTensor& tensor : file) tensor.name.insert(0, "_orig_mod.module.model.");
   file.push_back({"module.bn1.num_batches_tracked", {}, {5}});
   EXPECT_EQ(hash_of(exact_weights(graph, file, "file")), hash_of(weights));
 
@@ -68,6 +68,44 @@ TEST(Weights, LoadUnderWrappersNamesAndInAnyOrder) {
   file.push_back({"conv9.weight", {1}, {0}});
   EXPECT_THAT(rejection([&] { exact_weights(graph, file, "file"); }),
               HasSubstr("conv9.weight (only in the file)"));
+}
+
+Weights adopted(const NetworkSpec& into, const Weights& file) {
+  const Graph graph = build_network(into);
+  Weights weights = initial_weights(graph, Init::kaiming, 1);
+  Log log(LogLevel::error, stdout);
+  adopt_weights(weights, graph, file, "file", log);
+  return weights;
+}
+
+Weights drawn(const char* network) {
+  return initial_weights(build_network(usual_spec(network)), Init::kaiming, 0);
+}
+
+TEST(Weights, OnlyAHeadMayStartAfresh) {
+  EXPECT_THAT(rejection([] { adopted(usual_spec("resnet32"), drawn("resnet20")); }),
+              HasSubstr("layer1.3.conv1.weight (missing)"));
+  EXPECT_THAT(rejection([] { adopted(usual_spec("resnet20"), drawn("resnet32")); }),
+              HasSubstr("(only in the file)"));
+  NetworkSpec larger = usual_spec("convnet");
+  larger.input = {40, 40, 1};
+  larger.classes = 3;
+  Weights file = drawn("convnet");
+  file.push_back({"projection.weight", {1}, {0}});
+  EXPECT_EQ(named(adopted(larger, file), "conv4.weight").values,
+            named(file, "conv4.weight").values);
+}
+
+TEST(Weights, TheFirstLayerIsAdaptedToTheChannels) {
+  const Weights file = drawn("resnet20");
+  const std::vector<float>& colour = named(file, "conv1.weight").values;  // 16 x 3 x 9
+  NetworkSpec network = usual_spec("resnet20");
+  network.input[2] = 1;
+  EXPECT_FLOAT_EQ(named(adopted(network, file), "conv1.weight").values[9 + 4],
+                  colour[27 + 4] + colour[36 + 4] + colour[45 + 4]);
+  network.input[2] = 5;
+  EXPECT_FLOAT_EQ(named(adopted(network, file), "conv1.weight").values[45 + 36 + 4],
+                  0.6F * colour[36 + 4]);
 }
 
 TEST(ModelCard, OfALaterVersionIsRefused) {
