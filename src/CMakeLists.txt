@@ -37,7 +37,7 @@ add_library(lockstep_app OBJECT
   app/announcements.cpp app/completion.cpp app/engines.cpp app/generated_run.cpp
   app/inference.cpp app/job.cpp app/loaded_model.cpp app/main.cpp app/model_choice.cpp
   app/pictures.cpp app/prediction_text.cpp app/resuming.cpp app/script_help.cpp app/settings.cpp
-  app/training_data.cpp app/tuning.cpp app/verified_sums.cpp app/versions.cpp
+  app/output_guard.cpp app/training_data.cpp app/tuning.cpp app/verified_sums.cpp app/versions.cpp
   app/commands/bench.cpp app/commands/bench_allreduce.cpp app/commands/bench_loader.cpp
   app/commands/bench_projection.cpp app/commands/bench_step.cpp app/commands/command_table.cpp
   app/commands/doctor.cpp app/commands/eval.cpp app/commands/export.cpp app/commands/inspect.cpp

@@ -17,7 +17,13 @@ io::ChosenData open_data(Job& job, const std::string& command, const LoadedModel
       !loaded.run_options.empty() && !loaded.run_options.contains("data");
   if (learnt_generated_set && !options.has("data"))
     return generated_data_for(card_for_inference(job, nullptr, loaded).network, 1);
-  io::DataOptions wishes = data_options(options);
+  Options inherited = options;
+  for (const char* name : {"labels", "label-base"}) {
+    if (loaded.card.label_options.contains(name))
+      inherited.assume(name, loaded.card.label_options.at(name));
+  }
+  io::DataOptions wishes = data_options(inherited);
+  wishes.inherits_labels = !options.has("labels") && !options.has("label-base");
   wishes.classes = loaded.card.network.classes;
   wishes.class_names = loaded.card.class_names;
   wishes.channels = loaded.channels();

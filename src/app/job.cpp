@@ -2,13 +2,13 @@
 
 #include <algorithm>
 #include <cstdlib>
-#include <filesystem>
 #include <limits>
 #include <sstream>
 
 #include "io/text.h"
 #include "kernels/base/error.h"
 #include "kernels/mpi/agreement.h"
+#include "src/app/output_guard.h"
 #include "src/app/versions.h"
 #include "src/runtime/number_text.h"
 
@@ -36,21 +36,6 @@ std::string shared_options(const Options& options, CommandBit command) {
   return lines;
 }
 
-void reject_outputs_that_are_inputs(const Options& options) {
-  std::vector<std::string> inputs = options.arguments;
-  for (const char* name : {"config", "from", "data", "val", "load", "resume"})
-    inputs.push_back(options.text(name));
-  for (const char* name : {"out", "logits", "sheet", "graphviz", "timeline"}) {
-    const std::string output = options.text(name);
-    std::error_code absent;
-    const auto is_output = [&](const std::string& input) {
-      return std::filesystem::equivalent(input, output, absent);
-    };
-    if (std::filesystem::is_regular_file(output, absent) && std::ranges::any_of(inputs, is_output))
-      reject("--{} {} would replace a file that this command reads; name another", name, output);
-  }
-}
-
 // The variable may list a number for each level of nesting.
 int most_openmp_threads() {
   const char* value = std::getenv("OMP_NUM_THREADS");
@@ -74,7 +59,7 @@ Job::Job(CommandBit command, Options given)
     if (command != kDoctor) require_same("build", hash_of_program());
     require_same("options", shared_options(options, command));
   }
-  on_root(world(), [&] { reject_outputs_that_are_inputs(options); });
+  on_root(world(), [&] { reject_harmful_outputs(options); });
   for (const OptionSpec* spec : all_options()) {
     if (!options.is_typed(spec->name) || options.applies(*spec)) continue;
     const std::string& other = spec->only_with.option;

@@ -1,8 +1,11 @@
 #include "src/app/loaded_model.h"
 
+#include <cmath>
+
 #include "io/files/file_kind.h"
 #include "io/formats/engine_file.h"
 #include "io/formats/safetensors.h"
+#include "kernels/mpi/agreement.h"
 #include "src/train/checkpoint.h"
 #include "src/train/checkpoint_reader.h"
 #include "src/train/run_folder.h"
@@ -10,8 +13,10 @@
 namespace lockstep {
 namespace {
 
+namespace fs = std::filesystem;
+
 // As a checkpoint, so that it reaches the other ranks in the same way.
-io::CheckpointFile read_keras(const std::filesystem::path& path, Log& log) {
+io::CheckpointFile read_keras(const fs::path& path, Log& log) {
   keras::Imported imported = keras::import_file(path);
   for (const std::string& note : imported.notes) log.warning("{}: {}", path.string(), note);
   io::CheckpointFile file;
@@ -33,8 +38,40 @@ void take_keras_facts(Job& job, std::map<std::string, std::string>& metadata, Lo
                                     : "Keras files store no scale, so bytes are divided by 255");
 }
 
-io::CheckpointFile read_weights(const std::filesystem::path& path, Log& log,
-                                const io::ReadCheckpoint& read) {
+fs::path best_of(const fs::path& path) {
+  const std::optional<RunFolder> run = RunFolder::around(path);
+  if (!run) reject("--best needs a run folder, and {} is none; leave it out", path.string());
+  if (!fs::exists(run->best_checkpoint())) {
+    reject("--best: the run in {} was never validated, so it has no best checkpoint; leave it out",
+           path.string());
+  }
+  return run->best_checkpoint();
+}
+
+io::CheckpointFile read_run(const fs::path& path, Log& log, const io::ReadCheckpoint& read) {
+  FoundCheckpoint found = open_checkpoint(path, "--load", log, read);
+  const Checkpoint outline = decode({found.contents.metadata}, found.path);
+  const auto& [latest, best] = outline.validations;
+  std::string text =
+      fmt::format("load     {}, at step {}", found.path.string(), outline.state.step);
+  if (latest && latest->step == outline.state.step) text += ": " + describe(latest->score);
+  log.info("{}", text);
+  if (fs::is_directory(path) && best && best->step != outline.state.step)
+    log.info("         --best would take step {}: {}", best->step, describe(best->score));
+  return std::move(found.contents);
+}
+
+void require_finite(const Weights& weights, const std::string& file) {
+  for (const NamedTensor& tensor : weights) {
+    if (std::ranges::all_of(tensor.values, [](float value) { return std::isfinite(value); }))
+      continue;
+    reject(
+        "{}: the tensor {} holds NaN or infinity; take weights from before the training diverged",
+        file, tensor.name);
+  }
+}
+
+io::CheckpointFile read_weights(const fs::path& path, Log& log, const io::ReadCheckpoint& read) {
   io::CheckpointFile file;
   if (io::is_engine(path)) {
     io::EngineFile engine = io::read_engine(path);
@@ -49,7 +86,7 @@ io::CheckpointFile read_weights(const std::filesystem::path& path, Log& log,
     file.groups[io::kWeightsGroup] = std::move(contents.tensors);
     return file;
   }
-  if (std::filesystem::is_regular_file(path) && !io::is_checkpoint(path)) {
+  if (fs::is_regular_file(path) && !io::is_checkpoint(path)) {
     if (io::is_keras_file(path)) return read_keras(path, log);
     if (path.extension() == ".keras") {
       reject("{} is in Keras's zip format; save the model with model.save('model.h5')",
@@ -62,7 +99,7 @@ io::CheckpointFile read_weights(const std::filesystem::path& path, Log& log,
         "weights with safetensors.torch.save_file(model.state_dict(), ...)",
         path.string());
   }
-  return open_checkpoint(path, "--load", log, read).contents;
+  return read_run(path, log, read);
 }
 
 // The first filter tells the channels, and the last bias the classes.
@@ -85,11 +122,14 @@ NetworkSpec foreign_network(const std::string& name, const Weights& weights) {
 LoadedModel load_model(Job& job, const std::string& path) {
   io::CheckpointFile file;
   CheckpointReader reader(job.world(), job.options.is_on("shard-classifier"));
-  reader.on_root([&](const io::ReadCheckpoint& read) { file = read_weights(path, job.log, read); });
+  reader.on_root([&](const io::ReadCheckpoint& read) {
+    file = read_weights(job.options.is_on("best") ? best_of(path) : fs::path(path), job.log, read);
+  });
   std::erase_if(file.groups, [](const auto& group) { return group.first != io::kWeightsGroup; });
   reader.broadcast(file);
 
   LoadedModel loaded{path, std::move(file.groups[io::kWeightsGroup])};
+  on_every_rank(job.world(), [&] { require_finite(loaded.weights, path); });
   loaded.precision = file.metadata["precision"];
   if (file.metadata.contains("run"))
     loaded.run_options = decode({file.metadata}, path).identity.options;
@@ -106,6 +146,10 @@ LoadedModel load_model(Job& job, const std::string& path) {
     loaded.card = {foreign_network(name, loaded.weights)};
     loaded.is_foreign = true;
     loaded.has_own_scale = false;
+  }
+  for (const char* option : {"labels", "label-base"}) {
+    if (loaded.run_options.contains(option))
+      loaded.card.label_options[option] = loaded.run_options[option];
   }
   return loaded;
 }

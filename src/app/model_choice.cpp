@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <numeric>
 #include <utility>
 
 #include "io/data/generated.h"
@@ -88,6 +89,7 @@ ModelCard card_for_training(Job& job, const io::SplitInfo* data, const LoadedMod
   if (!is_imported)
     options.assume("model", loaded != nullptr ? loaded->card.network.name : "convnet");
   ModelCard card = loaded != nullptr ? loaded->card : ModelCard{usual_spec(options.text("model"))};
+  card.label_options.clear();  // a checkpoint has them among its options
   NetworkSpec& network = card.network;
   if (is_imported && data != nullptr) {
     fit_imported(network.input, *data, *loaded);
@@ -96,8 +98,14 @@ ModelCard card_for_training(Job& job, const io::SplitInfo* data, const LoadedMod
       job.log.warning("unlike in Keras, {}", note);
   }
   const bool is_foreign = loaded != nullptr && loaded->is_foreign;
+  const bool turns_grey = data != nullptr && data->channels == 1 && network.input[2] == 3;
   const bool keeps_normalization =
-      loaded != nullptr && !is_foreign && (data == nullptr || data->channels == network.input[2]);
+      loaded != nullptr && !is_foreign &&
+      (data == nullptr || data->channels == network.input[2] || turns_grey);
+  if (keeps_normalization && turns_grey) {
+    for (auto* values : {&card.normalization.mean, &card.normalization.deviation})
+      *values = scaled({std::reduce(values->begin(), values->end())}, 1.0 / std::ssize(*values));
+  }
   if (!keeps_normalization)
     card.normalization = {options.real("scale", usual_scale(card.float_pixels))};
   if (data != nullptr) {

@@ -3,13 +3,17 @@
 #include <cmath>
 
 #include "io/images/terminal.h"
+#include "io/text.h"
 #include "kernels/base/format.h"
 #include "src/app/pictures.h"
 
 namespace lockstep {
 namespace {
 
-std::string csv_field(const std::string& text) {
+std::string csv_field(const std::string& name) {
+  std::string text = io::as_utf8(name);
+  // A spreadsheet would take these for formulas, quoted or not.
+  if (text.find_first_of("=+-@\t\r") == 0 && !io::is_number(text)) text.insert(0, "'");
   if (text.find_first_of(",\"\r\n") == std::string::npos) return text;
   std::string quoted = "\"";
   for (const char letter : text) quoted.append(letter == '"' ? 2 : 1, letter);

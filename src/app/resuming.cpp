@@ -90,6 +90,11 @@ std::optional<Resumed> find_checkpoint(Job& job, const RunFolder* folder) {
   return own;
 }
 
+bool validates_on_other_data(const Resumed& resumed, const RunIdentity& now) {
+  const std::string& then = resumed.checkpoint.identity.val_fingerprint;
+  return !then.empty() && !now.val_fingerprint.empty() && then != now.val_fingerprint;
+}
+
 void check_same_run(const Resumed& resumed, const RunIdentity& now, Log& log) {
   const RunIdentity& then = resumed.checkpoint.identity;
   // Through Options, so that an option which is newer than the checkpoint counts as its fallback.
@@ -112,12 +117,6 @@ void check_same_run(const Resumed& resumed, const RunIdentity& now, Log& log) {
     reject_change(resumed.file,
                   fmt::format("the training data differs from what it was made with ({})",
                               spelt(before, "data")));
-  }
-  if (!then.val_fingerprint.empty() && !now.val_fingerprint.empty() &&
-      then.val_fingerprint != now.val_fingerprint) {
-    reject_change(resumed.file,
-                  fmt::format("the validation data differs from what it was made with ({})",
-                              spelt(before, before.contains("val") ? "val" : "data")));
   }
   const bool has_finished = resumed.checkpoint.state.step == then.total_steps;
   if (now.total_steps < then.total_steps || (now.total_steps > then.total_steps && !has_finished)) {

@@ -21,5 +21,6 @@ std::optional<Resumed> find_checkpoint(Job& job, const RunFolder* folder);
 
 // Rejects a change of network, data or recipe, naming the option.
 void check_same_run(const Resumed& resumed, const RunIdentity& now, Log& log);
+bool validates_on_other_data(const Resumed& resumed, const RunIdentity& now);
 
 }  // namespace lockstep

@@ -1,4 +1,5 @@
 #include "src/infer/evaluator.h"
+#include "kernels/mpi/agreement.h"
 
 namespace lockstep {
 namespace {
@@ -83,7 +84,11 @@ std::optional<Score> Evaluator::run(const mpi::Group& ranks, const Listener& lis
 
   bool stopped = false;
   while (computed < rounds && !stopped) {
-    load(computed);
+    if (listener.should_stop) {  // the ranks meet in each round anyway, and so fail together
+      on_every_rank(ranks, [&] { load(computed); });
+    } else {
+      load(computed);
+    }
     compute(computed++);
     if (computed - collected == Readback::kDepth) collect_oldest();
     stopped = listener.should_stop && listener.should_stop();

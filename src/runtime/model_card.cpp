@@ -51,6 +51,7 @@ std::string ModelCard::to_json() const {
                       {"std", normalization.deviation}, {"centre_crop", centre_crop},
                       {"float_pixels", float_pixels}};
   if (network.is_imported()) card["description"] = json_of(network.layers);
+  if (!label_options.empty()) card["label_options"] = label_options;
   return card.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
 }
 
@@ -73,7 +74,8 @@ ModelCard ModelCard::from_json(const std::string& text, const std::string& file)
             .normalization = {card.at("scale"), card.at("mean"), card.at("std")},
             .class_names = card.at("class_names"),
             .centre_crop = card.at("centre_crop"),
-            .float_pixels = card.at("float_pixels")};
+            .float_pixels = card.at("float_pixels"),
+            .label_options = card.value("label_options", std::map<std::string, std::string>())};
   } catch (const nlohmann::json::exception& error) {
     reject("{} has an unreadable description of its network: {}", file, error.what());
   }

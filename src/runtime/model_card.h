@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <string>
 #include <vector>
 
@@ -20,9 +21,10 @@ constexpr auto kCardKeyInSafetensors = "lockstep";
 struct ModelCard {
   NetworkSpec network;
   Normalization normalization;
-  std::vector<std::string> class_names;  // may be empty
-  bool centre_crop = false;              // it was trained on resized crops
-  bool float_pixels = false;             // and on floats, to which the scale belongs
+  std::vector<std::string> class_names;              // may be empty
+  bool centre_crop = false;                          // it was trained on resized crops
+  bool float_pixels = false;                         // and on floats, to which the scale belongs
+  std::map<std::string, std::string> label_options;  // the run's --labels and --label-base
 
   std::string to_json() const;
   static ModelCard from_json(const std::string& text, const std::string& file);

@@ -76,6 +76,15 @@ void RunFolder::set_results_aside(Log& log) const {
   }
 }
 
+void RunFolder::keep_a_copy_of_the_best(Log& log) const {
+  if (!fs::exists(best_checkpoint())) return;
+  int number = 1;
+  const auto aside = [&] { return checkpoints() / fmt::format("best-{}.h5", number); };
+  while (fs::exists(aside())) ++number;
+  fs::copy_file(best_checkpoint(), aside());
+  log.info("         the best so far is kept as {}", aside().string());
+}
+
 void RunFolder::write_config(const std::string& text, Log& log) const {
   const std::string heading = "# The effective options of this run, which each job writes anew.";
   fs::path file = path_ / "config.ini";

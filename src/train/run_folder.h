@@ -35,6 +35,8 @@ class RunFolder {
   void prepare() const;
   // For a run that starts afresh: renames an earlier one's metrics and summary.
   void set_results_aside(Log& log) const;
+  // As best-1.h5, and so on, for a run whose next validation will count as its first.
+  void keep_a_copy_of_the_best(Log& log) const;
   // As config.ini, unless that is a file of the user's.
   void write_config(const std::string& text, Log& log) const;
 

@@ -24,12 +24,22 @@ std::vector<Index> forward_flops(const Graph& graph) {
   return flops;
 }
 
+std::string for_graphviz(const std::string& name) {
+  std::string escaped;
+  for (const char letter : name) {
+    if (letter == '"' || letter == '\\') escaped += '\\';
+    escaped += letter;
+  }
+  return escaped;
+}
+
 std::string graphviz_text(const Graph& graph) {
   std::string text =
-      fmt::format("digraph \"{}\" {{\n  node [shape=box];\n  v{} [label=\"input\"];\n", graph.name,
-                  graph.input.id);
+      fmt::format("digraph \"{}\" {{\n  node [shape=box];\n  v{} [label=\"input\"];\n",
+                  for_graphviz(graph.name), graph.input.id);
   for (const Node& node : graph.nodes) {
-    text += fmt::format("  v{} [label=\"{}\\n{}\"];\n", node.output.id, node.name, describe(node));
+    text += fmt::format("  v{} [label=\"{}\\n{}\"];\n", node.output.id, for_graphviz(node.name),
+                        describe(node));
     for (const Value& input : node.inputs) {
       text += fmt::format("  v{} -> v{} [label=\" {}\"];\n", input.id, node.output.id,
                           input.shape.to_string());

@@ -98,7 +98,9 @@ void add_hooks(Loop& loop, Job& job, const RunFolder& folder, const RunIdentity&
   });
   add_timeline(loop, job);
   loop.add(hooks::preemption(vote));
-  loop.add(hooks::divergence(settings.step.update.dynamic_loss_scale, job.log));
+  loop.add(hooks::divergence(settings.step.update.dynamic_loss_scale,
+                             job.cluster.is_root() ? std::optional(folder) : std::nullopt,
+                             job.log));
   if (loop.trainer().can_validate())
     loop.add(hooks::validation(options.integer("eval-every"), vote));
   if (options.has("stop-after-steps"))
@@ -124,6 +126,8 @@ ExitCode train(Job& job) {
   } else if (options.has("load")) {
     loaded = load_model(job, options.text("load"));
   }
+  if (options.is_on("best") && !options.has("load"))
+    reject("--best chooses among the checkpoints of --load RUN; give that, or leave it out");
   assume_dependent_defaults(options);
 
   const TrainingData data = open_data(job, loaded ? &*loaded : nullptr);
@@ -165,6 +169,11 @@ ExitCode train(Job& job) {
   const bool continues_here = resumed && resumed->is_newest_in_folder;
   ValidationRecord validations = resumed ? resumed->checkpoint.validations : ValidationRecord();
   if (!continues_here) validations.best.reset();  // that one's file is in another folder
+  if (resumed && validates_on_other_data(*resumed, identity)) {
+    validations = {};
+    job.log.warning("the validation data has changed, so the best checkpoint is chosen anew");
+    on_root(job.world(), [&] { folder.keep_a_copy_of_the_best(job.log); });
+  }
   StopVote vote(job.world(), options.has("time-limit") ? seconds_of(options.text("time-limit")) : 0,
                 static_cast<double>(most_checkpoint_bytes(graph)) / kSlowDiskBytesPerSecond);
   Loop loop(trainer, validations);

@@ -211,6 +211,8 @@ OptionGroup run() {
      "The same bits on any number of ranks; needs a --micro-batch that divides the batch"},
     {"load", kTrain | kInfer | kExport | kDoctor, local, text("FILE"), "",
      "Weights from a run folder, a checkpoint, an engine, a .safetensors file or a Keras .h5"},
+    {"best", kTrain | kInfer | kExport | kDoctor, local, toggle(), "off",
+     "Of the run folder that --load names, take the best checkpoint and not the newest"},
     {"resume", kTrain | kDoctor, local, text("FILE"), "",
      "Continue from this checkpoint or run folder, with its recipe"},
     {"checkpoint-every", kTrain, setting, integer(1), "",

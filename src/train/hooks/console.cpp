@@ -29,7 +29,11 @@ class Console : public Hook {
  public:
   Console(const RunFolder& folder, const TrainerOptions& options, const Accountant& accountant,
           Log& log)
-      : out_(folder.path()), options_(options), accountant_(accountant), log_(log) {}
+      : out_(folder.path()),
+        best_file_(folder.best_checkpoint()),
+        options_(options),
+        accountant_(accountant),
+        log_(log) {}
 
   void on_step(const StepMetrics& metrics) override {
     const Schedule& schedule = options_.schedule;
@@ -63,6 +67,9 @@ class Console : public Hook {
 
   void on_end(Loop& loop) override {
     if (const auto& account = accountant_.account()) log_.info("a step   {}", account->text());
+    if (const auto& best = loop.validations().best)
+      log_.info("best     epoch {}, step {}: {}; in {}", best->epoch, best->step,
+                describe(best->score), best_file_);
     if (loop.is_pausing()) {
       log_.info("paused at step {} by {}; to continue, run it again with --out {}", loop.step(),
                 loop.pause_reason(), out_);
@@ -86,7 +93,7 @@ class Console : public Hook {
         100 * share, options_.workers);
   }
 
-  std::string out_;
+  std::string out_, best_file_;
   const TrainerOptions& options_;
   const Accountant& accountant_;
   Log& log_;

@@ -10,8 +10,11 @@ namespace {
 class Divergence : public Hook {
  public:
   // A dynamic scale gets the steps that it needs to fall from its start to far below 1.
-  Divergence(bool dynamic_loss_scale, Log& log)
-      : patience_(dynamic_loss_scale ? 30 : 10), expects_skips_(dynamic_loss_scale), log_(log) {}
+  Divergence(bool dynamic_loss_scale, std::optional<RunFolder> folder, Log& log)
+      : folder_(std::move(folder)),
+        patience_(dynamic_loss_scale ? 30 : 10),
+        expects_skips_(dynamic_loss_scale),
+        log_(log) {}
 
   void on_step(const StepMetrics& metrics) override {
     last_ = metrics;
@@ -39,12 +42,14 @@ class Divergence : public Hook {
  private:
   [[noreturn]] void give_up() const {
     fail(
-        "training has diverged: the {} has been NaN or infinite since step {}. The last good "
-        "checkpoint is kept. Try a smaller --lr or --loss-scale, --warmup-epochs or --clip-norm, "
+        "training has diverged: the {} has been NaN or infinite since step {}. {}"
+        "Try a smaller --lr or --loss-scale, --warmup-epochs or --clip-norm, "
         "and check the data for NaN",
-        std::isfinite(last_.loss) ? "gradient" : "loss", last_.step - last_.skipped_in_a_row + 1);
+        std::isfinite(last_.loss) ? "gradient" : "loss", last_.step - last_.skipped_in_a_row + 1,
+        folder_ && folder_->has_checkpoints() ? "The last good checkpoint is kept. " : "");
   }
 
+  std::optional<RunFolder> folder_;
   Index patience_;
   bool expects_skips_;
   Log& log_;
@@ -53,8 +58,8 @@ class Divergence : public Hook {
 
 }  // namespace
 
-HookPtr divergence(bool dynamic_loss_scale, Log& log) {
-  return std::make_unique<Divergence>(dynamic_loss_scale, log);
+HookPtr divergence(bool dynamic_loss_scale, std::optional<RunFolder> folder, Log& log) {
+  return std::make_unique<Divergence>(dynamic_loss_scale, std::move(folder), log);
 }
 
 }  // namespace lockstep::hooks

@@ -16,9 +16,10 @@ using HookPtr = std::unique_ptr<Hook>;
 
 // Pauses on a signal or at the time limit.
 HookPtr preemption(StopVote& vote);
-// Ends a run whose gradients are no longer finite.
-HookPtr divergence(bool dynamic_loss_scale, Log& log);
+// Ends a run whose gradients are no longer finite. Rank 0 alone gives the folder.
+HookPtr divergence(bool dynamic_loss_scale, std::optional<RunFolder> folder, Log& log);
 // Validates every so many epochs and at the end. A pause interrupts it, and the resume makes it up.
+// A sample that cannot be read pauses the run too, and ends it once that is saved.
 HookPtr validation(Index every_epochs, StopVote& vote);
 HookPtr pause_after(Index steps);
 // Traces the first steps of all ranks. The trainer needs Timing::layers.

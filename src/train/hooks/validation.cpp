@@ -12,16 +12,30 @@ class Validating : public Hook {
     if (loop.is_pausing() || (latest && latest->step == loop.step())) return;
     if (!loop.at_last_step() && !loop.at_multiple_of_epochs(every_epochs_)) return;
     loop.drain();
-    const std::optional<Score> score = loop.trainer().validate([&] {
-      loop.pause(vote_.poll());
-      return loop.is_pausing();
-    });
+    std::optional<Score> score;
+    try {
+      score = loop.trainer().validate([&] {
+        loop.pause(vote_.poll());
+        return loop.is_pausing();
+      });
+    } catch (const Error& error) {
+      if (error.code() != ExitCode::bad_input) throw;
+      fault_ = error.what();
+      loop.pause("bad validation data");
+    }
     if (score) loop.report(*score);
+  }
+
+  void on_end(Loop& loop) override {
+    if (fault_.empty()) return;
+    reject("{}. Step {} is saved: mend the validation data, and run the same command again", fault_,
+           loop.step());
   }
 
  private:
   Index every_epochs_;
   StopVote& vote_;
+  std::string fault_;
 };
 
 }  // namespace
