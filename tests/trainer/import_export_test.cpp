@@ -120,20 +120,11 @@ TEST(Keras, InspectListsTheImportedLayers) {
   EXPECT_EQ(model.text("layers/0/kind"), "conv 3x3");
 }
 
-TEST(Keras, AQuoteInALayersNameIsEscapedForGraphviz) {
+TEST(Keras, AQuoteInANameIsEscapedForGraphviz) {
   const ScratchFolder folder;
-  const std::string file = folder / "a.safetensors";
-  succeed(fmt::format("export --load {} --out {}", fixture("k3_binary"), file));
-  const std::string layer = trainer_json("inspect " + file).text("layers/0/name");
-  io::Safetensors edited = io::read_safetensors(file);
-  std::string& card = edited.metadata.at("lockstep");
-  card.insert(card.find('"' + layer + '"') + 1, R"(a\"b)");
-  for (NamedTensor& tensor : edited.tensors) {
-    if (tensor.name.starts_with(layer + '.')) tensor.name.insert(0, "a\"b");
-  }
-  io::write_safetensors(file, edited);
-  succeed(fmt::format("inspect {} --graphviz {}", file, (folder / "net.dot").string()));
-  EXPECT_THAT(read_text(folder / "net.dot"), HasSubstr(R"(label="a\"b)" + layer));
+  fs::copy_file(fixture("k3_binary"), folder / "a\"b.h5");
+  succeed(fmt::format("inspect {0}/a*.h5 --graphviz {0}/net.dot", folder.path().string()));
+  EXPECT_THAT(read_text(folder / "net.dot"), HasSubstr(R"(digraph "a\"b" {)"));
 }
 
 TEST(Keras, ACardCarriesTheNetworkAndItsVersion) {
