@@ -13,6 +13,7 @@ add_library(
   lockstep_io STATIC
   text.cpp
   data/agreement.cpp
+  data/class_names.cpp
   data/data_set.cpp
   data/generated.cpp
   data/split.cpp

@@ -1,9 +1,8 @@
 #include "io/data/agreement.h"
 
 #include <algorithm>
-#include <numeric>
-#include <unordered_map>
 
+#include "io/data/class_names.h"
 #include "io/files/hash.h"
 #include "io/limits.h"
 #include "io/text.h"
@@ -86,25 +85,17 @@ std::vector<std::int32_t> numbers_by_value(const SplitInfo& info,
 
 // Empty if the labels keep their numbers.
 std::vector<std::int32_t> renumbering(const SplitInfo& info, const std::vector<std::string>& known,
-                                      bool of_network, std::vector<std::string>& notes) {
+                                      std::vector<std::string>& notes) {
   if (info.class_names == known || !info.labelled) return {};
   if (known.empty() || info.class_names.empty()) return numbers_by_value(info, known, notes);
-  std::vector<std::int32_t> numbers = numbers_among(known, info.class_names);
-  if (of_network && numbers.size() == known.size() && std::ranges::max(numbers) < 0) {
-    notes.push_back(fmt::format(
-        "the data's classes ({}) share no name with the network's ({}), so they are matched by "
-        "their order",
-        listed(info.class_names, 3), listed(known, 3)));
-    return {};
-  }
   notes.push_back(
-      fmt::format("the labels of '{}' follow the class names of the training set", info.name));
-  return numbers;
+      fmt::format("the classes of '{}' are numbered as in {}", info.name, listed(known, 3)));
+  return matching_classes(known, info.class_names);
 }
 
 // Describes the first label that has no place among the agreed classes; empty if all have one.
 std::string first_misfit(const Split& split, const std::vector<std::int32_t>& numbers,
-                         const SplitInfo& agreed) {
+                         const SplitInfo& agreed, bool of_network) {
   const SplitInfo& info = split.info();
   const auto fits = [&](std::int32_t number) { return number >= 0 && number < agreed.classes; };
   if (numbers.empty() ? info.classes <= agreed.classes : std::ranges::all_of(numbers, fits))
@@ -114,8 +105,10 @@ std::string first_misfit(const Split& split, const std::vector<std::int32_t>& nu
     const std::int32_t number = numbers.empty() ? label : numbers[label];
     if (number < 0) {
       return fmt::format(
-          "{}: the class '{}' is not among the training set's ({}); rename or remove it",
-          split.place(sample), info.class_name(label), listed(agreed.class_names));
+          "{}: the class '{}' is not among the {} ({}); rename or remove it{}", split.place(sample),
+          info.class_name(label), of_network ? "network's" : "training set's",
+          listed(agreed.class_names),
+          of_network ? ", or name the network's outputs with --class-names FILE" : "");
     }
     if (!fits(number)) {
       return fmt::format(
@@ -128,20 +121,6 @@ std::string first_misfit(const Split& split, const std::vector<std::int32_t>& nu
 }
 
 }  // namespace
-
-std::vector<std::int32_t> numbers_among(const std::vector<std::string>& known,
-                                        const std::vector<std::string>& names) {
-  std::vector<std::int32_t> numbers(names.size());
-  std::iota(numbers.begin(), numbers.end(), 0);
-  if (names == known) return numbers;  // right even if two classes share a name, as in ImageNet
-  std::unordered_map<std::string_view, std::int32_t> places;
-  for (std::int32_t i = 0; i < std::ssize(known); ++i) places.emplace(known[i], i);
-  for (std::int32_t& number : numbers) {
-    const auto found = places.find(names[number]);
-    number = found == places.end() ? -1 : found->second;
-  }
-  return numbers;
-}
 
 void make_splits_agree(DataSet& data, const DataOptions& options) {
   const SplitInfo first = data.splits.front()->info();
@@ -166,12 +145,13 @@ void make_splits_agree(DataSet& data, const DataOptions& options) {
     check_pixels(*split, first, channels, options.channels > 0);
     SplitInfo info = split->info();
     const std::size_t earlier_notes = data.notes.size();
-    auto numbers = renumbering(info, names, !options.class_names.empty(), data.notes);
+    auto numbers = renumbering(info, names, data.notes);
     if (info.channels != channels) info.mean = info.deviation = {};
     info.channels = channels;
     info.classes = classes;
     info.class_names = names;
-    if (const std::string misfit = first_misfit(*split, numbers, info); !misfit.empty()) {
+    if (const std::string misfit = first_misfit(*split, numbers, info, options.outputs > 0);
+        !misfit.empty()) {
       if (!options.labels_optional) reject("{}", misfit);
       data.notes.resize(earlier_notes);
       data.notes.push_back(fmt::format(

@@ -12,8 +12,4 @@ SplitPtr renamed(const SplitPtr& split, const std::string& name);
 // Files keep class names as JSON, which holds only UTF-8. Any other name would not match itself.
 SplitPtr with_utf8_class_names(const SplitPtr& split);
 
-// The number that each of `names` has among `known`, or -1.
-std::vector<std::int32_t> numbers_among(const std::vector<std::string>& known,
-                                        const std::vector<std::string>& names);
-
 }  // namespace lockstep::io

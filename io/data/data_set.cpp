@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "io/data/agreement.h"
+#include "io/data/class_names.h"
 #include "io/files/file_kind.h"
 #include "io/formats/checkpoint_file.h"
 #include "io/pack/packed_set.h"
@@ -129,6 +130,22 @@ DataSet open_source(const fs::path& path, const DataOptions& options) try {
   reject("cannot read {}: {}", error.path1().string(), error.code().message());
 }
 
+// A network without class names has learnt labels by their value.
+std::vector<std::string> outputs_by_value(const DataOptions& options) {
+  return numerals(options.inherits_labels ? options.label_base.value_or(0) : 0, options.outputs);
+}
+
+// The order of a loaded head, if it has the data's classes; otherwise empty.
+std::vector<std::string> order_of_head(const std::vector<std::string>& names,
+                                       const DataOptions& options) {
+  if (std::ssize(names) != options.outputs) return {};
+  std::vector<std::string> head =
+      options.class_names.empty() ? outputs_by_value(options) : options.class_names;
+  if (head.size() != names.size() || std::ranges::count(matching_classes(head, names), -1) > 0)
+    return {};
+  return head;
+}
+
 SplitPtr choose(const DataSet& data, const std::string& asked, const std::string& usual) {
   if (SplitPtr split = data.find(asked.empty() ? usual : asked)) return split;
   if (asked.empty() && data.splits.size() == 1) return data.splits[0];
@@ -165,7 +182,10 @@ DataSet open_data_set(const fs::path& path, const DataOptions& options) {
 }
 
 ChosenData open_for_training(const fs::path& data, const fs::path& val, const std::string& split,
-                             const DataOptions& options) {
+                             const DataOptions& wishes) {
+  DataOptions options = wishes;
+  options.class_names.clear();
+  options.outputs = 0;
   DataSet set = open_source(data, options);
   const SplitPtr train = choose(set, split, "train");
   if (split.empty() && train->info().name != "train" && !set.left_out.empty()) {
@@ -189,6 +209,9 @@ ChosenData open_for_training(const fs::path& data, const fs::path& val, const st
   }
   set.splits = {train};
   if (validation) set.splits.push_back(validation);
+  // Plain labels in the validation set count the training set's own order.
+  if (!validation || !validation->info().class_names.empty())
+    options.class_names = order_of_head(train->info().class_names, wishes);
   make_splits_agree(set, options);
   return {set.description, set.notes, set.splits[0], validation ? set.splits[1] : nullptr};
 }
@@ -198,7 +221,14 @@ ChosenData open_for_evaluation(const fs::path& data, const std::string& split,
   DataSet set = open_source(data, options);
   const SplitPtr chosen = choose(set, split, "val");
   DataOptions settled = options;
-  if (settled.class_names.empty()) settled.class_names = set.splits[0]->info().class_names;
+  if (settled.class_names.empty()) {
+    const std::vector<std::string>& own = chosen->info().class_names;
+    settled.class_names = set.splits[0]->info().class_names;
+    // Nothing tells which of the outputs a few named classes are.
+    const bool are_few = std::ssize(settled.class_names) < options.outputs;
+    if (options.outputs > 0 && !own.empty() && (are_numbers(own) || are_few))
+      settled.class_names = outputs_by_value(options);
+  }
   set.splits = {chosen};
   make_splits_agree(set, settled);
   return {set.description, set.notes, nullptr, set.splits[0]};

@@ -21,8 +21,9 @@ struct DataOptions {
   std::vector<std::string> class_names;
   Index channels = 0;            // the loaded network's; JPEG and PNG files are converted to them
   bool labels_optional = false;  // for prediction
-  bool inherits_labels =
-      false;  // `labels` and `label_base` are a training run's, and may not apply
+  // `labels` and `label_base` are a training run's, and may not apply.
+  bool inherits_labels = false;
+  Index outputs = 0;  // of the loaded network
 };
 
 using SplitPtr = std::shared_ptr<const Split>;
@@ -50,8 +51,9 @@ struct ChosenData {
 
 // Trains on `split` (--split; if empty, `train` or the only one). Validates on `val` (--val; if
 // empty, the data's own `val` split), whose labels follow the training set's class names.
+// Classes that are those of a loaded network keep their outputs.
 ChosenData open_for_training(const std::filesystem::path& data, const std::filesystem::path& val,
-                             const std::string& split, const DataOptions& options = {});
+                             const std::string& split, const DataOptions& wishes = {});
 
 // Evaluates `split` (--split; if empty, `val` or the only one).
 ChosenData open_for_evaluation(const std::filesystem::path& data, const std::string& split,

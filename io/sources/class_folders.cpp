@@ -186,6 +186,22 @@ class FolderScan {
   Index ignored_count_ = 0;
 };
 
+// In vehicles/{bus,car,train}/{day,night}, `train` may be a split or a class.
+void reject_train_among_its_like(const fs::path& train, const Listing& listing) {
+  const Paths inner = list_folder(train).folders;
+  for (const fs::path& other : listing.folders) {
+    const auto is_in_other = [&](const fs::path& folder) {
+      return fs::is_directory(other / folder.filename());
+    };
+    if (other == train || std::ranges::none_of(inner, is_in_other)) continue;
+    reject(
+        "{0} and {1} hold folders of the same names, so {0} may be the training set or a class. "
+        "For the first, name that folder as the data, and any other with --val. For the second, "
+        "rename it, as to `trains`",
+        train.string(), other.string());
+  }
+}
+
 // The folders that stand for splits. Classes have such names too ("train" in Pascal VOC, "test
 // tube" in ImageNet), but they hold images themselves, or lie among many other classes.
 std::map<std::string, fs::path> split_folders(const Listing& listing) {
@@ -204,6 +220,8 @@ std::map<std::string, fs::path> split_folders(const Listing& listing) {
   if (others > kMostOtherFolders || (others > 0 && std::ranges::none_of(named, holds_classes))) {
     return {};
   }
+  if (named.size() == 1 && split_of(named[0]) == "train")
+    reject_train_among_its_like(named[0], listing);
   std::map<std::string, fs::path> splits;
   for (const fs::path& folder : named) {
     if (const auto [first, is_new] = splits.emplace(split_of(folder), folder); !is_new) {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "io/data/agreement.h"
+#include "io/data/class_names.h"
 #include "io/limits.h"
 #include "io/sources/hdf5_images.h"
 #include "io/sources/sources.h"

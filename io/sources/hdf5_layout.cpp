@@ -23,9 +23,30 @@ using Extents = std::vector<Index>;
 Layout channels_last(const Extents& row) { return {row[0], row[1], row[2]}; }
 Layout channels_first(const Extents& row) { return {row[1], row[2], row[0], true}; }
 
-Extents parse_shape(const std::string& text) {
-  Extents shape;
-  for (const std::string& piece : pieces_of(lower_case(text), "x,* ")) {
+// Rows of 6 x 24 x 48 may be six planes, or narrow images of 48 channels.
+bool may_be_planes(const Extents& row) {
+  return row[0] > kMostUsualChannels && row[0] < row[1] && row[0] < row[2];
+}
+
+std::string both_readings(const Extents& shape) {
+  return fmt::format("give --shape {0},first for {1} channels, or --shape {0},last for {2}",
+                     extents_text(shape), shape[0], shape[2]);
+}
+
+struct GivenShape {
+  Extents extents;
+  std::optional<bool> channels_first;
+};
+
+GivenShape parse_shape(const std::string& text) {
+  std::vector<std::string> pieces = pieces_of(lower_case(text), "x,* ");
+  GivenShape given;
+  if (pieces.size() == 4 && (pieces.back() == "first" || pieces.back() == "last")) {
+    given.channels_first = pieces.back() == "first";
+    pieces.pop_back();
+  }
+  Extents& shape = given.extents;
+  for (const std::string& piece : pieces) {
     const Index extent = number_in<Index>(piece).value_or(0);
     shape.push_back(extent > 0 && extent <= (1 << 20) ? extent : 0);
   }
@@ -33,13 +54,17 @@ Extents parse_shape(const std::string& text) {
   if (shape.size() != 3 || shape[0] * shape[1] * shape[2] == 0) {
     reject("--shape {} is not HxWxC, as in 28x28x1", text);
   }
-  return shape;
+  return given;
 }
 
-std::optional<Layout> given_layout(const Extents& row, Index values, const Extents& shape) {
+std::optional<Layout> given_layout(const Extents& row, Index values, const GivenShape& given) {
+  const Extents& shape = given.extents;
   if (shape[0] * shape[1] * shape[2] != values) return std::nullopt;
+  if (!given.channels_first && may_be_planes(shape) && (row.size() == 1 || row == shape))
+    reject("--shape {} can be read in two ways; {}", extents_text(shape), both_readings(shape));
   // Flat rows do not show where the channels are, so the shape may put them first: 3x32x32.
-  const bool is_planar = shape[0] <= kMostUsualChannels && shape[2] > kMostUsualChannels;
+  const bool is_planar = given.channels_first.value_or(shape[0] <= kMostUsualChannels &&
+                                                       shape[2] > kMostUsualChannels);
   const Layout layout = is_planar ? channels_first(shape) : channels_last(shape);
   if (row.size() == 1 || row == shape) return layout;
   const auto [height, width, channels, first] = layout;
@@ -73,7 +98,7 @@ std::optional<Layout> detected_layout(const Extents& row, const Hdf5Choice& choi
   if (square_first != square_last && !(is_shard && fits_last)) {
     return square_first ? channels_first(row) : channels_last(row);
   }
-  if (is_shard) return channels_last(row);
+  if (is_shard && !may_be_planes(row)) return channels_last(row);
   const bool is_caffe =
       choice.images.name == "data" && choice.labels && choice.labels->name.starts_with("label");
   return is_caffe ? std::optional(channels_first(row)) : std::nullopt;
@@ -95,6 +120,10 @@ void find_layout(const Hdf5Choice& choice, const DataOptions& options, Part& par
   if (!layout && is_given) {
     reject("{}: --shape {} does not fit the rows of {}", part.file.string(), options.shape,
            images.description());
+  }
+  if (!layout && row.size() == 3) {
+    reject("{}: it is not clear where the channels of {} are; {}", part.file.string(),
+           images.description(), both_readings(row));
   }
   if (!layout) {
     reject("{}: the shape of the images in {} is not clear; give it with --shape HxWxC{}",

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <cstring>
 
-#include "io/data/agreement.h"
+#include "io/data/class_names.h"
 #include "io/files/file.h"
 #include "io/limits.h"
 #include "io/sources/sources.h"

@@ -24,7 +24,7 @@ io::ChosenData open_data(Job& job, const std::string& command, const LoadedModel
   }
   io::DataOptions wishes = data_options(inherited);
   wishes.inherits_labels = !options.has("labels") && !options.has("label-base");
-  wishes.classes = loaded.card.network.classes;
+  wishes.outputs = wishes.classes = loaded.card.network.classes;
   wishes.class_names = loaded.card.class_names;
   wishes.channels = loaded.channels();
   wishes.labels_optional = command == "predict";

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "io/data/class_names.h"
 #include "io/files/file_kind.h"
 #include "io/formats/engine_file.h"
 #include "io/formats/safetensors.h"
@@ -146,6 +147,12 @@ LoadedModel load_model(Job& job, const std::string& path) {
     loaded.card = {foreign_network(name, loaded.weights)};
     loaded.is_foreign = true;
     loaded.has_own_scale = false;
+  }
+  if (job.options.has("class-names")) {
+    on_every_rank(job.world(), [&] {
+      loaded.card.class_names =
+          io::read_class_names(job.options.text("class-names"), loaded.card.network.classes);
+    });
   }
   for (const char* option : {"labels", "label-base"}) {
     if (loaded.run_options.contains(option))

@@ -30,7 +30,7 @@ bool is_a_runs_own(const fs::path& file, const std::string& run) {
 
 void reject_harmful_outputs(const Options& options) {
   std::vector<std::string> inputs = options.arguments;
-  for (const char* name : {"config", "from", "data", "val", "load", "resume"})
+  for (const char* name : {"config", "from", "data", "val", "load", "resume", "class-names"})
     inputs.push_back(options.text(name));
   // Those that may have any name come with the first bytes of what they write.
   for (const auto& [name, head] : {std::pair<std::string, std::string>{"out", ""},

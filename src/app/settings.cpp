@@ -142,9 +142,16 @@ io::LoaderOptions training_loader_options(const Options& options, const io::Spli
 
 TrainerOptions trainer_options(const Options& options, const io::SplitInfo& train,
                                const Normalization& normalization) {
+  const auto augmentation = io::Augmentation::parse(options.text("augment"));
+  if (augmentation.jitter > 0 && train.channels != 1 && train.channels != 3) {
+    reject(
+        "--augment jitter changes colour or grey pictures, but the data has {} channels; leave it "
+        "out",
+        train.channels);
+  }
   return {.step = step_options(options),
           .schedule = schedule(options, train),
-          .augmentation = io::Augmentation::parse(options.text("augment")),
+          .augmentation = augmentation,
           .normalization = normalization,
           .seed = static_cast<std::uint64_t>(options.integer("seed")),
           .may_recompute = options.text("recompute") == "auto",

@@ -15,8 +15,11 @@ TrainingData open_training_data(Job& job, const LoadedModel* loaded) {
   TrainingData data;
   if (options.has("data")) {
     io::DataOptions wishes = data_options(options);
-    if (loaded != nullptr && loaded->card.network.is_imported())
-      wishes.channels = loaded->channels();
+    if (loaded != nullptr) {
+      wishes.outputs = loaded->card.network.classes;
+      wishes.class_names = loaded->card.class_names;
+      if (loaded->card.network.is_imported()) wishes.channels = loaded->channels();
+    }
     data.splits = io::open_for_training(options.text("data"), options.text("val"),
                                         options.text("split"), wishes);
   } else {

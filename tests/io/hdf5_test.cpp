@@ -142,6 +142,20 @@ TEST_F(Hdf5Data, LayoutsAreDetectedOrGiven) {
   EXPECT_TRUE(says(refusal_of(file, {.shape = "big"}), {"--shape big", "HxWxC"}));
 }
 
+TEST_F(Hdf5Data, PlanesAreNotTakenForNarrowImagesOfManyChannels) {
+  Hdf5File(file)
+      .array("images", {2, 6, 8, 9}, counting(Index{2} * 6 * 8 * 9))
+      .array("labels", {2}, {0, 1});
+  for (const char* shape : {"", "6x8x9"})
+    EXPECT_TRUE(
+        says(refusal_of(file, {.shape = shape}), {"6x8x9,first for 6", "6x8x9,last for 9"}));
+  for (const char* shape : {"6x8x9,first", "8x9x6"}) {
+    EXPECT_EQ(only({.shape = shape})->info().shape_text(), "8x9x6 bytes");
+    EXPECT_EQ(pixels_of(*only({.shape = shape}), 0)[1], 8 * 9);
+  }
+  EXPECT_EQ(only({.shape = "6x8x9,last"})->info().shape_text(), "6x8x9 bytes");
+}
+
 TEST_F(Hdf5Data, LabelsAreReadInEveryForm) {
   const Values expected{2, 0, 1};
   for (const std::vector<Index>& extents : {std::vector<Index>{3}, {3, 1}, {1, 3}, {3, 1, 1, 1}}) {

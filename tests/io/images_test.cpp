@@ -212,6 +212,14 @@ TEST_F(ClassFolders, ClassesMayBeNamedLikeSplits) {
   EXPECT_EQ(labels_of(*open().splits.at(0)), (Values{0, 0, 1, 2}));
 }
 
+TEST_F(ClassFolders, AFolderThatMayBeASplitOrAClassIsRefused) {
+  for (const char* name : {"bus/day", "bus/night", "train/day", "train/night"})
+    add(fmt::format("{}/1.png", name));
+  EXPECT_TRUE(says(refusal_of(folder.path()), {"the training set or a class", "--val", "rename"}));
+  fs::rename(folder / "train", folder / "trains");
+  EXPECT_EQ(labels_of(*open().splits.at(0)), (Values{0, 0, 1, 1}));
+}
+
 TEST_F(ClassFolders, TwoClassesMayBeNamedLikeOneSplit) {
   add("test_negative/1.png");
   add("test_positive/1.png");

@@ -108,6 +108,13 @@ TEST_F(LoadedRuns, WeightsThatAreNotFiniteAreRefused) {
   EXPECT_THAT(diverged.err, AllOf(HasSubstr("diverged"), Not(HasSubstr("checkpoint"))));
 }
 
+TEST_F(LoadedRuns, ColoursAreNotChangedInWhatIsNoPicture) {
+  Hdf5File(folder / "a.h5").array("images", {2, 8, 8, 8}, {}).array("labels", {2}, {0, 1});
+  EXPECT_TRUE(
+      refused(run.start("--batch 2 --augment jitter:0.4 --data " + (folder / "a.h5").string()),
+              {"jitter", "8 channels"}));
+}
+
 TEST_F(LoadedRuns, NamesStayTextInASpreadsheet) {
   run.finish(write_pictures() + "--steps 1");
   for (const char* name : {"@SUM(A1).png", "caf\xe9.png", "\u00fc.png"})

@@ -39,6 +39,10 @@ ExitCode export_weights(Job& job) {
     // Foreign weights stay so, unless the user has said how to feed them.
     const bool has_card =
         !loaded.is_foreign || options.has("mean") || options.has("std") || options.has("scale");
+    if (!has_card && options.has("class-names"))
+      reject(
+          "class names are stored together with the input's scale; give --scale, --mean or --std "
+          "too");
     write_safetensors(out, graph, std::move(weights), has_card ? &card : nullptr);
   });
   job.log.info("wrote {} to {}", graph.name, out.string());

@@ -128,6 +128,10 @@ ExitCode train(Job& job) {
   }
   if (options.is_on("best") && !options.has("load"))
     reject("--best chooses among the checkpoints of --load RUN; give that, or leave it out");
+  if (options.has("class-names") && !options.has("load"))
+    reject(
+        "--class-names names the outputs of the network that --load names; give that, or leave it "
+        "out");
   assume_dependent_defaults(options);
 
   const TrainingData data = open_data(job, loaded ? &*loaded : nullptr);
