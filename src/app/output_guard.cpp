@@ -43,9 +43,10 @@ void reject_harmful_outputs(const Options& options) {
     if (!head.empty() && !output.empty() && is_a_runs_own(output, options.text("out")))
       reject("--{} {} would replace data or a run's own file; name another", name, output.string());
     if (!fs::is_regular_file(output, absent)) continue;
+    const bool is_picture = name == "sheet";
     const auto is_read = [&](const fs::path& input) {
       const bool may_be_a_sample =
-          name == "sheet" && lies_in(output, input) && !fs::exists(input / io::kIndexName);
+          is_picture && lies_in(output, input) && !fs::exists(input / io::kIndexName);
       return may_be_a_sample || fs::equivalent(input, output, absent);
     };
     if (std::ranges::any_of(inputs, is_read))
