@@ -21,6 +21,12 @@ dependencies:
   - liblzf
   - libjpeg-turbo
   - libpng
+  - libtiff
+  - libwebp-base
+  - giflib
+  - leptonica
+  - netpbm
+  - libexif
   - libprotobuf
   # For the tests and the scaling study's plots:
   - gtest

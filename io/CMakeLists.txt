@@ -16,6 +16,7 @@ add_library(
   data/class_names.cpp
   data/data_set.cpp
   data/generated.cpp
+  data/hold_out.cpp
   data/split.cpp
   data/survey.cpp
   files/atomic_write.cpp
@@ -25,23 +26,34 @@ add_library(
   files/growing_file.cpp
   formats/checkpoint_file.cpp
   formats/engine_file.cpp
+  formats/hub_config.cpp
   formats/ini.cpp
   formats/keras_config.cpp
   formats/keras_file.cpp
   formats/onnx_file.cpp
   formats/safetensors.cpp
   formats/seal.cpp
+  formats/table.cpp
   formats/tensorboard.cpp
+  hdf5/crash_guard.cpp
   hdf5/gaps.cpp
   hdf5/library.cpp
   hdf5/reader.cpp
   hdf5/writer.cpp
+  images/bmp.cpp
   images/codec.cpp
+  images/common_form.cpp
+  images/exif.cpp
+  images/gif.cpp
   images/image.cpp
   images/jpeg.cpp
   images/png.cpp
+  images/pnm.cpp
   images/terminal.cpp
+  images/tiff.cpp
+  images/webp.cpp
   loader/augmentation.cpp
+  loader/framing.cpp
   loader/loader.cpp
   loader/sample_order.cpp
   loader/sample_reader.cpp
@@ -54,9 +66,13 @@ add_library(
   sources/class_folders.cpp
   sources/hdf5.cpp
   sources/hdf5_choice.cpp
+  sources/hdf5_conventions.cpp
   sources/hdf5_layout.cpp
   sources/hdf5_pixels.cpp
   sources/idx.cpp
+  sources/image_files.cpp
+  sources/image_table.cpp
+  sources/label_list.cpp
   sources/parts.cpp
   sources/scratch_space.cpp
   sources/sources.cpp
@@ -65,8 +81,10 @@ target_link_libraries(
   lockstep_io
   PUBLIC lockstep_base
   PRIVATE Boost::headers HDF5::HDF5 JPEG::JPEG PNG::PNG Threads::Threads ZLIB::ZLIB
-          lockstep_proto nlohmann_json::nlohmann_json system::lzf system::xxhash)
+          lockstep_proto nlohmann_json::nlohmann_json system::exif system::gif system::leptonica
+          system::lzf system::netpbm system::tiff system::webpdemux system::xxhash)
 
 # These loop over pixels.
 set_source_files_properties(data/generated.cpp images/image.cpp PROPERTIES COMPILE_OPTIONS -O3)
-lockstep_build_quickly(lockstep_io HEADER common_header)
+# The headers of these two libraries take common names for themselves.
+lockstep_build_quickly(lockstep_io HEADER common_header APART images/bmp.cpp images/pnm.cpp)

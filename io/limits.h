@@ -14,6 +14,7 @@ inline constexpr Index kMaxHdf5Objects = 10'000;
 inline constexpr Index kMaxTextBytes = Index{1} << 28;  // class names, string labels, the index
 inline constexpr Index kMaxSafetensorsHeaderBytes = Index{16} << 20;
 inline constexpr Index kMaxConfigBytes = Index{1} << 20;
+inline constexpr Index kMaxHubConfigBytes = Index{16} << 20;
 inline constexpr Index kMaxKerasConfigBytes = Index{16} << 20;
 inline constexpr int kMaxKerasConfigDepth = 64;
 inline constexpr Index kMaxKerasSteps = 200'000;       // looks at a layer, a call or an input

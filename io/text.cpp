@@ -2,9 +2,15 @@
 
 #include <algorithm>
 #include <boost/locale/encoding_utf.hpp>
+#include <clocale>
 #include <cstring>
+#include <cwctype>
+
+#include "kernels/base/format.h"
 
 namespace lockstep::io {
+
+using boost::locale::conv::utf_to_utf;
 
 std::string lower_case(std::string_view text) {
   std::string lower(text);
@@ -37,11 +43,29 @@ std::vector<std::string> pieces_of(std::string_view text, std::string_view separ
   return pieces;
 }
 
-std::string as_utf8(const std::string& text) {
-  using boost::locale::conv::utf_to_utf;
-  if (utf_to_utf<char>(text) == text) return text;  // it skips what is not valid
-  std::u32string letters;
-  for (const char byte : text) letters += static_cast<unsigned char>(byte);
+std::vector<Line> lines_of(std::string_view text) {
+  std::vector<Line> lines;
+  int number = 1;
+  for (std::size_t start = 0; start < text.size(); ++number) {
+    const std::size_t end = std::min(text.find_first_of("\r\n", start), text.size());
+    const std::string_view line = text.substr(start, end - start);
+    if (!trimmed(line).empty()) lines.push_back({number, line});
+    start = end + (text.substr(end, 2) == "\r\n" ? 2 : 1);
+  }
+  return lines;
+}
+
+std::string as_utf8(const std::string& name) {
+  if (utf_to_utf<char>(name) == name) return name;  // it skips what is not valid
+  const std::string quoted = fmt::format("{:?}", name);
+  return quoted.substr(1, quoted.size() - 2);
+}
+
+std::string folded_case(const std::string& text) {
+  static const locale_t unicode = newlocale(LC_CTYPE_MASK, "C.UTF-8", nullptr);
+  if (unicode == nullptr) return lower_case(text);
+  std::wstring letters = utf_to_utf<wchar_t>(as_utf8(text));
+  for (wchar_t& letter : letters) letter = static_cast<wchar_t>(towlower_l(letter, unicode));
   return utf_to_utf<char>(letters);
 }
 

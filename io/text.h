@@ -14,8 +14,19 @@ std::string lower_case(std::string_view text);
 std::string_view trimmed(std::string_view text);  // of no-break spaces too
 // The pieces between any of the separators, trimmed; empty ones are left out.
 std::vector<std::string> pieces_of(std::string_view text, std::string_view separators);
-// The text if it is valid UTF-8; otherwise its bytes are taken for Latin-1.
-std::string as_utf8(const std::string& text);
+struct Line {
+  int number = 0;  // from 1
+  std::string_view text;
+};
+std::vector<Line> lines_of(std::string_view text);  // with any line ends; blank ones are left out
+
+// All text is UTF-8. A name need not be, as it is only bytes to the file system; this writes each
+// byte that is not valid as \xe9, so that names stay apart.
+std::string as_utf8(const std::string& name);
+
+// For comparing names in any letter case, accented letters too.
+std::string folded_case(const std::string& text);
+
 // "a, b, c and 7 more"
 std::string listed(const std::vector<std::string>& items, std::size_t most = 12);
 std::string extents_text(const std::vector<Index>& extents);  // "10x28x28"

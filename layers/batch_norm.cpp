@@ -16,7 +16,7 @@ class BatchNorm : public Layer {
   bool takes_epilogue() const override { return true; }
 
   void forward(Wave& wave) const override {
-    if (!wave.passes.front().training()) {
+    if (!wave.passes.front().training() || is_frozen(wave)) {
       for (Pass& pass : wave.passes) forward_frozen(pass);
       return;
     }
@@ -46,6 +46,10 @@ class BatchNorm : public Layer {
   }
 
   void backward(Wave& wave) const override {
+    if (is_frozen(wave)) {
+      for (Pass& pass : wave.passes) backward_frozen(pass);
+      return;
+    }
     const Tensor table = wave.make_table(2, channels_);
     for (Pass& pass : wave.passes) {
       const Tensor sums = table.row(pass.row());
@@ -73,6 +77,37 @@ class BatchNorm : public Layer {
   }
 
  private:
+  bool is_frozen(const Wave& wave) const {
+    return wave.passes.front().statistic(statistic_).is_frozen;
+  }
+
+  // The statistics are constants, so the input's gradient is the output's times the scale.
+  void backward_frozen(Pass& pass) const {
+    const StatisticTensors& statistic = pass.statistic(statistic_);
+    pass.emit(Zero{statistic.drift});
+    pass.emit(Zero{statistic.drift_squares});
+    const Tensor zeros = pass.constant(std::vector<float>(channels_));
+    // Its rows are factor / deviation, and two of zeros.
+    const auto slopes_for = [&](const Tensor& factor) {
+      Tensor slopes = pass.temporary(DType::f32, {3, channels_});
+      pass.emit(FrozenCoefficients{epsilon_, factor, zeros, zeros, statistic.running_variance,
+                                   slopes.slice(0, 2)});
+      pass.emit(Zero{slopes.row(2)});
+      return slopes;
+    };
+    const Tensor centred_sum = pass.temporary(DType::f32, {1, channels_});
+    pass.emit(ChannelSums{.dy = pass.output_gradient(),
+                          .mask = relu_mask(pass),
+                          .x = pass.input(),
+                          .mean = statistic.running_mean,
+                          .sum = pass.parameter(1).gradient,
+                          .centred_sum = centred_sum.row(0)});
+    pass.emit(Affine{.x = centred_sum,
+                     .scale = slopes_for(pass.constant(std::vector<float>(channels_, 1))).row(0),
+                     .y = pass.parameter(0).gradient.reshaped({1, channels_})});
+    emit_affine_backward(pass, slopes_for(pass.parameter(0).master));
+  }
+
   void forward_frozen(Pass& pass) const {
     const StatisticTensors& statistic = pass.statistic(statistic_);
     const Tensor coefficients = pass.temporary(DType::f32, {2, channels_});

@@ -34,7 +34,8 @@ add_library(lockstep_options STATIC
 target_link_libraries(lockstep_options PUBLIC lockstep_train PRIVATE Boost::program_options)
 
 add_library(lockstep_app OBJECT
-  app/announcements.cpp app/completion.cpp app/engines.cpp app/generated_run.cpp
+  app/announcements.cpp app/completion.cpp app/engines.cpp app/foreign_weights.cpp
+  app/freezing.cpp app/generated_run.cpp app/pixel_scale.cpp
   app/inference.cpp app/job.cpp app/loaded_model.cpp app/main.cpp app/model_choice.cpp
   app/pictures.cpp app/prediction_text.cpp app/resuming.cpp app/script_help.cpp app/settings.cpp
   app/output_guard.cpp app/training_data.cpp app/tuning.cpp app/verified_sums.cpp app/versions.cpp

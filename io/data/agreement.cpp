@@ -3,7 +3,9 @@
 #include <algorithm>
 
 #include "io/data/class_names.h"
+#include "io/data/wrapped_split.h"
 #include "io/files/hash.h"
+#include "io/images/image.h"
 #include "io/limits.h"
 #include "io/text.h"
 #include "kernels/base/error.h"
@@ -11,29 +13,17 @@
 namespace lockstep::io {
 namespace {
 
-// Another split under a new description, and perhaps with new numbers for its labels.
-class AdaptedSplit final : public Split {
+class RelabelledSplit final : public WrappedSplit {
  public:
-  AdaptedSplit(SplitPtr inner, SplitInfo info, std::vector<std::int32_t> numbers)
-      : Split(std::move(info)), inner_(std::move(inner)), numbers_(std::move(numbers)) {}
+  RelabelledSplit(SplitPtr inner, SplitInfo info, std::vector<std::int32_t> numbers)
+      : WrappedSplit(std::move(inner), std::move(info)), numbers_(std::move(numbers)) {}
 
-  std::int32_t label(Index sample) const override {
-    return numbers_.empty() ? inner_->label(sample) : numbers_[inner_->label(sample)];
-  }
-  std::string source(Index sample) const override { return inner_->source(sample); }
-  std::string place(Index sample) const override { return inner_->place(sample); }
+  std::int32_t label(Index sample) const override { return numbers_[WrappedSplit::label(sample)]; }
   std::uint64_t fingerprint() const override {
-    return numbers_.empty() ? inner_->fingerprint() : hash_of(numbers_, inner_->fingerprint());
-  }
-  void read_pixels(Index sample, std::span<std::byte> pixels) const override {
-    inner_->read_pixels(sample, pixels);
-  }
-  void read_encoded(Index sample, std::vector<std::byte>& file) const override {
-    inner_->read_encoded(sample, file);
+    return hash_of(numbers_, WrappedSplit::fingerprint());
   }
 
  private:
-  SplitPtr inner_;
   std::vector<std::int32_t> numbers_;
 };
 
@@ -48,16 +38,40 @@ Index channels_for(const DataSet& data, const DataOptions& options) {
   return most;
 }
 
+// Image files are decoded as the network, or else the first split, has its pixels.
+void agree_in_pixels(SplitInfo& info, const SplitInfo& first, const DataOptions& options) {
+  info.conventions = options.conventions;
+  if (!info.encoded) return;
+  const bool had_floats = info.has_floats();
+  const double had_white = info.white();
+  info.pixel_type = options.pixel_type.value_or(first.pixel_type);
+  if (first.encoded && !options.conventions && !options.pixel_type) info.pixel_type = DType::u8;
+  // Floats in an array may have any unit, so they are no reason to rescale a file.
+  if (options.pixel_type || first.encoded)
+    info.float_white = options.pixel_type ? options.float_white : first.float_white;
+  info.is_narrowed = had_floats && !info.has_floats();
+  if (info.white() != had_white) info.mean = info.deviation = {};
+}
+
 void check_pixels(const Split& split, const SplitInfo& first, Index channels, bool of_network) {
   const SplitInfo& info = split.info();
-  if (info.encoded ? channels != 1 && channels != 3 : channels != info.channels) {
+  if (info.encoded ? !can_convert_channels(info.channels, channels) : channels != info.channels) {
     reject("{} is {}, but {} {} channel(s); give data that fits", split.place(0), info.shape_text(),
            of_network ? "the network takes" : "the other split has", channels);
   }
-  if (info.pixel_type != first.pixel_type) {
+  if (info.pixel_type != first.pixel_type && !(info.encoded && first.encoded)) {
     reject("{} is {}, but the split '{}' is {}; their scales would differ, so store both alike",
            split.place(0), info.shape_text(), first.name, first.shape_text());
   }
+}
+
+// Sorted names say nothing of the numbers that another file gives the same classes.
+void reject_names_for_plain_labels(const Split& named, const SplitInfo& first) {
+  if (!first.labelled || !named.info().names_are_sorted) return;
+  reject(
+      "{}: its class has a name ({}), but the labels of '{}' are plain numbers, and nothing tells "
+      "which is which; list the names in the labels' order in --class-names FILE",
+      named.place(0), listed(named.info().class_names, 4), first.name);
 }
 
 // One side has names, and the other only numbers. Folders 0 to 11 sort as 0, 1, 10, 11, 2, ..., so
@@ -120,6 +134,17 @@ std::string first_misfit(const Split& split, const std::vector<std::int32_t>& nu
   return {};
 }
 
+// With a class missing from among sorted names, plain labels would count the others wrongly.
+void reject_plain_labels_for_few_names(const Split& split, const SplitInfo& first, Index classes) {
+  if (!split.info().labelled || !split.info().class_names.empty() || !first.names_are_sorted ||
+      are_numbers(first.class_names) || first.classes >= classes)
+    return;
+  reject(
+      "{}: its label is a plain number, but '{}' names only {} of the {} classes, so nothing tells "
+      "which is which; list all names in --class-names FILE",
+      split.place(0), first.name, first.classes, classes);
+}
+
 }  // namespace
 
 void make_splits_agree(DataSet& data, const DataOptions& options) {
@@ -133,19 +158,17 @@ void make_splits_agree(DataSet& data, const DataOptions& options) {
     classes = std::max(classes, split->info().classes);
   }
   if (!names.empty()) classes = std::ssize(names);
-  if (options.classes > classes && !names.empty() && options.class_names.empty()) {
-    data.notes.push_back(fmt::format(
-        "the data names only {} of the {} classes, and they take the labels 0 to {}; if one is "
-        "missing from among them, those after it are shifted",
-        classes, options.classes, classes - 1));
-  }
   if (options.classes > 0) classes = options.classes;
 
   for (SplitPtr& split : data.splits) {
     check_pixels(*split, first, channels, options.channels > 0);
+    if (options.class_names.empty() && first.class_names.empty() && !names.empty())
+      reject_names_for_plain_labels(*split, first);
+    if (options.class_names.empty()) reject_plain_labels_for_few_names(*split, first, classes);
     SplitInfo info = split->info();
     const std::size_t earlier_notes = data.notes.size();
     auto numbers = renumbering(info, names, data.notes);
+    agree_in_pixels(info, first, options);
     if (info.channels != channels) info.mean = info.deviation = {};
     info.channels = channels;
     info.classes = classes;
@@ -161,21 +184,23 @@ void make_splits_agree(DataSet& data, const DataOptions& options) {
       numbers.assign(std::max(split->info().classes, std::ssize(numbers)), 0);
     }
     if (std::ssize(info.class_names) > classes) info.class_names.resize(classes);
-    split = std::make_shared<AdaptedSplit>(split, std::move(info), std::move(numbers));
+    split = numbers.empty()
+                ? std::make_shared<WrappedSplit>(split, std::move(info))
+                : std::make_shared<RelabelledSplit>(split, std::move(info), std::move(numbers));
   }
 }
 
 SplitPtr renamed(const SplitPtr& split, const std::string& name) {
   SplitInfo info = split->info();
   info.name = name;
-  return std::make_shared<AdaptedSplit>(split, std::move(info), std::vector<std::int32_t>());
+  return std::make_shared<WrappedSplit>(split, std::move(info));
 }
 
 SplitPtr with_utf8_class_names(const SplitPtr& split) {
   SplitInfo info = split->info();
   for (std::string& name : info.class_names) name = as_utf8(name);
   if (info.class_names == split->info().class_names) return split;
-  return std::make_shared<AdaptedSplit>(split, std::move(info), std::vector<std::int32_t>());
+  return std::make_shared<WrappedSplit>(split, std::move(info));
 }
 
 }  // namespace lockstep::io

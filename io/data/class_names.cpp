@@ -3,7 +3,8 @@
 #include <numeric>
 #include <unordered_map>
 
-#include "io/files/file.h"
+#include "io/files/file_kind.h"
+#include "io/limits.h"
 #include "io/text.h"
 #include "kernels/base/error.h"
 
@@ -13,7 +14,7 @@ namespace {
 std::string plain_spelling(const std::string& name) {
   const std::string_view text = trimmed(name);
   const std::optional<Index> value = number_in<Index>(text);
-  return value ? std::to_string(*value) : lower_case(text);
+  return value ? std::to_string(*value) : folded_case(std::string(text));
 }
 
 }  // namespace
@@ -60,11 +61,11 @@ std::vector<std::string> numerals(Index first, Index count) {
 }
 
 std::vector<std::string> read_class_names(const std::filesystem::path& file, Index outputs) {
-  const std::string text = read_whole_file(file, Index{1} << 30);
-  if (as_utf8(text) != text || text.find('\0') != std::string::npos)
-    reject("{} is not UTF-8 text; save it as that", file.string());
+  const std::string text = read_text_file(file, kMaxTextBytes);
+  if (as_utf8(text) != text) reject("{} is not UTF-8 text; save it as that", file.string());
   std::vector<std::string> names = pieces_of(text, "\r\n");
-  if (std::ssize(names) != outputs) {
+  if (names.empty()) reject("{} names no class; write one name on each line", file.string());
+  if (outputs > 0 && std::ssize(names) != outputs) {
     reject(
         "{} has {} lines of text ({}), but the network has {} outputs; write one name on each "
         "line, with no heading",

@@ -20,7 +20,7 @@ std::vector<std::int32_t> matching_classes(const std::vector<std::string>& known
 // "0", "1", ...: what the outputs of a network without class names are called.
 std::vector<std::string> numerals(Index first, Index count);
 
-// One on each line, for a network with so many outputs.
+// One on each line, for a network with so many outputs, or if that is 0, any number.
 std::vector<std::string> read_class_names(const std::filesystem::path& file, Index outputs);
 
 }  // namespace lockstep::io

@@ -4,6 +4,7 @@
 
 #include "io/data/agreement.h"
 #include "io/data/class_names.h"
+#include "io/data/hold_out.h"
 #include "io/files/file_kind.h"
 #include "io/formats/checkpoint_file.h"
 #include "io/pack/packed_set.h"
@@ -16,7 +17,7 @@ namespace lockstep::io {
 namespace fs = std::filesystem;
 namespace {
 
-constexpr auto kKinds = "HDF5, IDX, CIFAR's binary files, or class folders of JPEG and PNG files";
+constexpr auto kKinds = "HDF5, IDX, CIFAR's binary files, or folders of images";
 
 std::optional<DataSet> open_classic(const Paths& files, const DataOptions& options) {
   if (auto data = open_idx(files, options)) return data;
@@ -26,25 +27,25 @@ std::optional<DataSet> open_classic(const Paths& files, const DataOptions& optio
 // By a few samples. Fingerprints would differ, since they count the names of files.
 bool seem_the_same(const Split& one, const Split& other) {
   constexpr Index kProbes = 8;
-  const auto stored = [](const Split& split, Index sample) {
-    std::vector<std::byte> bytes(split.info().encoded ? 0 : split.info().image_bytes());
-    split.info().encoded ? split.read_encoded(sample, bytes) : split.read_pixels(sample, bytes);
-    return bytes;
-  };
+  std::vector<std::byte> ours, theirs;
   const Index size = one.info().size;
   if (size == 0 || other.info().size != size) return false;
   for (Index probe = 0; probe < kProbes; ++probe) {
     const Index sample = probe * size / kProbes;
-    if (stored(one, sample) != stored(other, sample)) return false;
+    one.read_stored(sample, ours);
+    other.read_stored(sample, theirs);
+    if (ours != theirs) return false;
   }
   return true;
 }
 
 // For data whose form is settled, such as what `pack` wrote.
 std::optional<DataSet> noting_unused(std::optional<DataSet> data, const DataOptions& options) {
-  const bool names_labels =
-      !options.inherits_labels && (options.label_base || !options.labels.empty());
-  if (data && (names_labels || !options.images.empty() || !options.shape.empty())) {
+  const bool is_given =
+      (!options.inherits_labels && (options.label_base || !options.labels.empty())) ||
+      (!options.inherits_images && !options.images.empty()) ||
+      (!options.inherits_shape && !options.shape.empty());
+  if (data && is_given && data->description != kListedImages) {
     add_note(*data, fmt::format("--images, --labels, --shape and --label-base have no effect on {}",
                                 data->description));
   }
@@ -77,7 +78,7 @@ DataSet open_folder(const fs::path& path, const DataOptions& options) {
   // Beside train/ and val/, model-01.h5 is no shard.
   const bool has_split_folders = std::ranges::any_of(listing.folders, names_split);
   for (const fs::path& file : listing.files) {
-    if (!has_hdf5_name(file)) continue;
+    if (!has_hdf5_name(file) && (has_split_folders || !is_netcdf_or_matlab(file))) continue;
     const bool is_data = names_split(file) || (has_shard_name(file) && !has_split_folders);
     (is_data ? hdf5 : other_hdf5).push_back(file);
   }
@@ -146,6 +147,17 @@ std::vector<std::string> order_of_head(const std::vector<std::string>& names,
   return head;
 }
 
+// Of --class-names or a checkpoint, if they are for the training data.
+std::vector<std::string> given_names(const Split& train, const DataOptions& wishes) {
+  const Index classes = wishes.classes > 0 ? wishes.classes : train.info().classes;
+  if (std::ssize(wishes.class_names) == classes) return wishes.class_names;
+  if (wishes.outputs > 0) return {};  // they name a head that is replaced
+  reject(
+      "--class-names lists {} names ({}), but the data has {} classes; write one name on each "
+      "line, with no heading, or give --classes",
+      wishes.class_names.size(), listed(wishes.class_names, 3), classes);
+}
+
 SplitPtr choose(const DataSet& data, const std::string& asked, const std::string& usual) {
   if (SplitPtr split = data.find(asked.empty() ? usual : asked)) return split;
   if (asked.empty() && data.splits.size() == 1) return data.splits[0];
@@ -194,9 +206,13 @@ ChosenData open_for_training(const fs::path& data, const fs::path& val, const st
         "the training data, or give --split {} to train on that",
         data.string(), listed(set.left_out, 3), train->info().name);
   }
-  SplitPtr validation = set.find("val");
+  const bool holds_out = options.hold_out.fraction > 0;
+  if (holds_out && !val.empty())
+    reject("--val and --val-fraction both say what to validate on; give one of them");
+  SplitPtr validation = holds_out ? nullptr : set.find("val");
   if (!val.empty()) {
     DataOptions for_val = options;
+    if (names_labels_file(options)) for_val.labels.clear();  // it labels --data alone
     for_val.class_names = train->info().class_names;
     const DataSet other = open_source(val, for_val);
     validation = renamed(choose(other, "", "val"), "val");
@@ -212,7 +228,15 @@ ChosenData open_for_training(const fs::path& data, const fs::path& val, const st
   // Plain labels in the validation set count the training set's own order.
   if (!validation || !validation->info().class_names.empty())
     options.class_names = order_of_head(train->info().class_names, wishes);
+  if (wishes.names_labels && (wishes.outputs == 0 || train->info().class_names.empty()))
+    options.class_names = given_names(*train, wishes);
   make_splits_agree(set, options);
+  if (holds_out) {
+    auto [kept, held_out] = hold_out(set.splits[0], options.hold_out);
+    return {
+        fmt::format("{}, with {:g}% held out", set.description, 100 * options.hold_out.fraction),
+        set.notes, std::move(kept), std::move(held_out)};
+  }
   return {set.description, set.notes, set.splits[0], validation ? set.splits[1] : nullptr};
 }
 
@@ -224,9 +248,11 @@ ChosenData open_for_evaluation(const fs::path& data, const std::string& split,
   if (settled.class_names.empty()) {
     const std::vector<std::string>& own = chosen->info().class_names;
     settled.class_names = set.splits[0]->info().class_names;
-    // Nothing tells which of the outputs a few named classes are.
+    // Nothing tells which of the outputs a few named classes are. Other programs number a full set
+    // of names by sorting them, but plain labels may count in any order.
     const bool are_few = std::ssize(settled.class_names) < options.outputs;
-    if (options.outputs > 0 && !own.empty() && (are_numbers(own) || are_few))
+    const bool lacks_order = options.learnt_plain_labels && chosen->info().names_are_sorted;
+    if (options.outputs > 0 && !own.empty() && (are_numbers(own) || are_few || lacks_order))
       settled.class_names = outputs_by_value(options);
   }
   set.splits = {chosen};

@@ -10,20 +10,34 @@
 
 namespace lockstep::io {
 
+struct HoldOut {
+  double fraction = 0;  // --val-fraction
+  std::uint64_t seed = 0;
+};
+
 // What the user, or a loaded network, says about the data. Whatever is left out is detected.
 struct DataOptions {
   std::string images;               // --images
-  std::string labels;               // --labels
+  std::string labels;               // --labels: a dataset, a column of a list, or a file
   std::string shape;                // --shape, as typed: "HxWxC"
   std::optional<Index> label_base;  // --label-base
   Index classes = 0;                // --classes, or the loaded network's: no label may reach it
   // A trained network's classes. Data that names its own classes is renumbered to follow them.
   std::vector<std::string> class_names;
-  Index channels = 0;            // the loaded network's; JPEG and PNG files are converted to them
+  Index channels = 0;            // the loaded network's; image files are converted to them
   bool labels_optional = false;  // for prediction
-  // `labels` and `label_base` are a training run's, and may not apply.
-  bool inherits_labels = false;
-  Index outputs = 0;  // of the loaded network
+  // `labels` and `label_base`, `images` or `shape` are a training run's, and may not apply.
+  bool inherits_labels = false, inherits_images = false, inherits_shape = false;
+  Index outputs = 0;                 // of the loaded network
+  bool learnt_plain_labels = false;  // which was trained here, on labels that had no names
+  bool names_labels = false;         // `class_names` also name the training data's plain labels
+  // The loaded network's, to which image files are converted. Otherwise they keep that of most.
+  std::optional<DType> pixel_type;
+  double float_white = 1;
+  // Off: no EXIF orientation, transparency, or attributes of NetCDF and MATLAB; files give bytes.
+  bool conventions = true;
+  bool skips_bad = false;  // images that cannot be used are left out, not refused
+  HoldOut hold_out;
 };
 
 using SplitPtr = std::shared_ptr<const Split>;
@@ -50,8 +64,8 @@ struct ChosenData {
 };
 
 // Trains on `split` (--split; if empty, `train` or the only one). Validates on `val` (--val; if
-// empty, the data's own `val` split), whose labels follow the training set's class names.
-// Classes that are those of a loaded network keep their outputs.
+// empty, the data's own `val` split, or what is held out), whose labels follow the training set's
+// class names. Classes that are those of a loaded network keep their outputs.
 ChosenData open_for_training(const std::filesystem::path& data, const std::filesystem::path& val,
                              const std::string& split, const DataOptions& wishes = {});
 

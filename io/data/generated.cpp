@@ -38,6 +38,8 @@ class GeneratedSplit final : public Split {
     return hash_of(std::array{is.size, is.height, is.width, is.channels, is.classes}, key_.bits);
   }
 
+  bool fingerprint_covers_all() const override { return true; }
+
   void read_pixels(Index sample, std::span<std::byte> pixels) const override {
     const Index channels = info().channels;
     const Index row_bytes = info().width * channels;

@@ -1,6 +1,7 @@
 #include "io/files/file.h"
 
 #include <fcntl.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -115,6 +116,15 @@ void File::sync() const {
     fail("cannot write {}: {}", name_, std::strerror(errno));
   }
 }
+
+MappedFile::MappedFile(const File& file) {
+  const auto size = static_cast<std::size_t>(file.size());
+  void* start = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.descriptor(), 0);
+  if (start == MAP_FAILED) reject("cannot map a file into memory: {}", std::strerror(errno));
+  bytes_ = {static_cast<std::byte*>(start), size};
+}
+
+MappedFile::~MappedFile() { munmap(bytes_.data(), bytes_.size()); }
 
 std::string read_whole_file(const std::filesystem::path& path, Index most_bytes) {
   const File file = File::for_reading(path);

@@ -38,6 +38,20 @@ class File {
   std::string name_;
 };
 
+// A file as memory, of which only what is touched is read.
+class MappedFile {
+ public:
+  explicit MappedFile(const File& file);
+  MappedFile(const MappedFile&) = delete;
+  MappedFile& operator=(const MappedFile&) = delete;
+  ~MappedFile();
+
+  std::span<const std::byte> bytes() const { return bytes_; }
+
+ private:
+  std::span<std::byte> bytes_;
+};
+
 inline std::span<const std::byte> bytes_of(std::string_view text) {
   return std::as_bytes(std::span(text));
 }

@@ -1,5 +1,7 @@
 #include "io/files/file_kind.h"
 
+#include <cctype>
+
 #include "io/files/file.h"
 #include "io/text.h"
 #include "kernels/base/error.h"
@@ -19,8 +21,10 @@ struct Signature {
 };
 
 constexpr std::string_view kUnpack = "unpack it first";
-constexpr std::string_view kConvert = "convert it to JPEG or PNG";
+constexpr std::string_view kConvert = "convert it to PNG or TIFF";
 constexpr std::string_view kResave = "save it with h5py (data) or safetensors (weights)";
+constexpr std::string_view kToNetcdf4 = "convert it with `nccopy -k nc4`";
+constexpr std::string_view kToUtf8 = "save it as UTF-8";
 constexpr Signature kSignatures[] = {
     {0, "version https://git-lfs", "a Git LFS pointer", "fetch the real file with `git lfs pull`"},
     {0, "PK\x03\x04", "a zip archive (as .npz, .pth and .keras files are)",
@@ -35,16 +39,19 @@ constexpr Signature kSignatures[] = {
     {0, "\x93NUMPY", "a NumPy array", kResave},
     {0, "\x80\x02", "a Python pickle", "take CIFAR's binary version, or save it with h5py"},
     {0, "\x80\x04\x95", "a Python pickle", kResave},
-    {0, "MATLAB 5", "a MATLAB 5 file", kResave},
+    {0, "MATLAB 5", "a MATLAB 5 file", "save it with -v7.3"},
     {0, "PAR1", "a Parquet table", "write its images into class folders"},
     {0, "\x0e\x03\x13\x01", "an HDF4 file", "convert it with h4toh5"},
     {0, kHdf5, "an HDF5 file", "check the path"},
     {0, "Lockstep engine\n", "an engine", "give it to --load"},
-    {0, "GIF8", "a GIF image", kConvert},
-    {0, "BM", "a BMP image", kConvert},
-    {0, "II*\0"sv, "a TIFF image", kConvert},
-    {0, "MM\0*"sv, "a TIFF image", kConvert},
-    {8, "WEBP", "a WebP image", kConvert},
+    {0, "CDF\x01", "a NetCDF-3 file", kToNetcdf4},
+    {0, "CDF\x02", "a NetCDF-3 file", kToNetcdf4},
+    {0, "CDF\x05", "a NetCDF-3 file", kToNetcdf4},
+    {0, "\xff\xfe", "UTF-16 text", kToUtf8},
+    {0, "\xfe\xff", "UTF-16 text", kToUtf8},
+    {128, "DICM", "a DICOM image", kConvert},
+    {0, "SIMPLE  =", "a FITS image", kConvert},
+    {4, "jP  ", "a JPEG 2000 image", kConvert},
     {4, "ftyp", "a HEIC or AVIF image, or a video", kConvert},
 };
 
@@ -54,12 +61,26 @@ FileKind kind_of(std::string_view head) {
   if (head.starts_with(kHdf5)) return FileKind::hdf5;
   if (head.starts_with("\xff\xd8\xff")) return FileKind::jpeg;
   if (head.starts_with("\x89PNG\r\n\x1a\n")) return FileKind::png;
+  for (const std::string_view mark : {"II*\0"sv, "MM\0*"sv, "II+\0"sv, "MM\0+"sv}) {
+    if (head.starts_with(mark)) return FileKind::tiff;
+  }
+  if (head.starts_with("GIF87a") || head.starts_with("GIF89a")) return FileKind::gif;
+  if (head.size() >= 12 && head.starts_with("RIFF") && head.substr(8, 4) == "WEBP")
+    return FileKind::webp;
+  // Two letters may also start a text, so these need more: a header's small size, or a space.
+  if (head.size() >= kKindBytes && head.starts_with("BM") && head.substr(15, 3) == "\0\0\0"sv)
+    return FileKind::bmp;
+  if (head.size() >= 4 && head[0] == 'P' && head[1] >= '1' && head[1] <= '7' &&
+      std::isspace(static_cast<unsigned char>(head[2])) != 0) {
+    const std::string_view rest = trimmed(head.substr(2, kKindBytes - 2));
+    if (head[1] == '7' || rest.find_first_of("#0123456789") == 0) return FileKind::pnm;
+  }
   return FileKind::other;
 }
 
 FileKind kind_of_file(const std::filesystem::path& path) {
   const File file = File::for_reading(path);
-  const FileKind kind = kind_of(file.head(8));
+  const FileKind kind = kind_of(file.head(kKindBytes));
   if (kind != FileKind::other) return kind;
   // HDF5 may follow a user's block of 512, 1024, ... bytes, as it does in MATLAB's files.
   std::string mark(kHdf5.size(), '\0');
@@ -77,6 +98,7 @@ std::string what_it_is(std::string_view head, std::string_view wanted) {
       return fmt::format("{}, not {}; {}", known.kind, wanted, known.remedy);
     }
   }
+  if (is_image(kind_of(head))) return fmt::format("an image, not {}; check the path", wanted);
   const std::string text = lower_case(head.substr(0, kHeadBytes));
   for (const std::string_view tag : {"<!doctype html", "<html", "<head>", "<?xml"}) {
     if (text.find(tag) == std::string::npos) continue;
@@ -88,6 +110,12 @@ std::string what_it_is(std::string_view head, std::string_view wanted) {
 
 void reject_as_not(const std::filesystem::path& path, std::string_view wanted) {
   reject("{} is {}", path.string(), what_it_is(File::for_reading(path).head(kHeadBytes), wanted));
+}
+
+std::string read_text_file(const std::filesystem::path& path, Index most_bytes) {
+  std::string text = read_whole_file(path, most_bytes);
+  if (text.find('\0') != std::string::npos) reject_as_not(path, "a text file in UTF-8");
+  return text;
 }
 
 }  // namespace lockstep::io

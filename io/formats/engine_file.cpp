@@ -17,7 +17,7 @@ namespace lockstep::io {
 namespace fs = std::filesystem;
 namespace {
 
-constexpr std::uint64_t kEngineVersion = 1;
+constexpr std::uint64_t kEngineVersion = 2;
 constexpr std::string_view kEngineMagic = "Lockstep engine\n";
 
 // A .safetensors file follows it. Every format version keeps this layout.

@@ -1,11 +1,10 @@
 #include "io/formats/ini.h"
 
 #include <algorithm>
-#include <boost/locale/encoding_utf.hpp>
 #include <map>
 #include <optional>
 
-#include "io/files/file.h"
+#include "io/files/file_kind.h"
 #include "io/limits.h"
 #include "io/text.h"
 #include "kernels/base/error.h"
@@ -19,20 +18,6 @@ struct Quotes {
 
 // Word processors curl them.
 constexpr Quotes kQuotes[] = {{"\"", "\""}, {"'", "'"}, {"\u201c", "\u201d"}, {"\u2018", "\u2019"}};
-
-// The bytes begin with a byte-order mark.
-std::string from_utf16(std::string_view bytes, const std::string& file) {
-  using boost::locale::conv::utf_to_utf;
-  const std::size_t high = bytes.starts_with('\xfe') ? 0 : 1;
-  const auto byte = [&](std::size_t at) { return static_cast<unsigned char>(bytes[at]); };
-  std::u16string units;
-  for (std::size_t at = 2; at + 1 < bytes.size(); at += 2)
-    units += static_cast<char16_t>(byte(at + high) << 8 | byte(at + 1 - high));
-  std::string text = utf_to_utf<char>(units);  // it skips what is not valid
-  if (bytes.size() % 2 != 0 || utf_to_utf<char16_t>(text) != units)
-    reject("{} is not valid UTF-16; save it as UTF-8", file);
-  return text;
-}
 
 bool starts_comment(std::string_view text) {
   return text.starts_with('#') || text.starts_with(';');
@@ -101,22 +86,11 @@ std::optional<IniEntry> entry_in(std::string_view line, int number, const std::s
 
 }  // namespace
 
-std::vector<IniEntry> parse_ini(std::string_view bytes, const std::string& file_name) {
-  std::string text(bytes);
-  if (bytes.starts_with("\xff\xfe") || bytes.starts_with("\xfe\xff")) {
-    text = from_utf16(text, file_name);
-  }
-  if (text.find('\0') != std::string::npos) {
-    reject("{} is not a text file; a config file has `key = value` lines in UTF-8", file_name);
-  }
+std::vector<IniEntry> parse_ini(std::string_view text, const std::string& file_name) {
   std::vector<IniEntry> entries;
   std::map<std::string, int> first_lines;
-  int number = 1;
-  for (std::size_t start = 0; start < text.size(); ++number) {
-    const std::size_t end = std::min(text.find_first_of("\r\n", start), text.size());
-    const std::string_view line = trimmed(std::string_view(text).substr(start, end - start));
-    start = end + (text.compare(end, 2, "\r\n") == 0 ? 2 : 1);
-    std::optional<IniEntry> entry = entry_in(line, number, file_name);
+  for (const auto& [number, line] : lines_of(text)) {
+    std::optional<IniEntry> entry = entry_in(trimmed(line), number, file_name);
     if (!entry) continue;
     if (const auto [first, is_new] = first_lines.emplace(entry->key, number); !is_new) {
       reject("{}, line {}: '{}' is repeated from line {}; remove one of them", file_name, number,
@@ -128,7 +102,7 @@ std::vector<IniEntry> parse_ini(std::string_view bytes, const std::string& file_
 }
 
 std::vector<IniEntry> read_ini(const std::filesystem::path& path) {
-  return parse_ini(read_whole_file(path, kMaxConfigBytes), path);
+  return parse_ini(read_text_file(path, kMaxConfigBytes), path);
 }
 
 std::string ini_value(std::string_view value) {

@@ -15,11 +15,11 @@ struct IniEntry {
   bool operator==(const IniEntry&) const = default;
 };
 
-// Reads UTF-8 or UTF-16 with any line ends. Section headings only group keys for the eye. Refuses a
+// Reads UTF-8 with any line ends. Section headings only group keys for the eye. Refuses a
 // repeated key. What a value means (yes and no, lists, decimal commas) is for the caller, who knows
 // the option's type.
 std::vector<IniEntry> read_ini(const std::filesystem::path& path);
-std::vector<IniEntry> parse_ini(std::string_view bytes, const std::string& file_name);
+std::vector<IniEntry> parse_ini(std::string_view text, const std::string& file_name);
 
 // `value`, quoted if that is needed to read it back unchanged.
 std::string ini_value(std::string_view value);

@@ -175,12 +175,13 @@ std::vector<float> KerasFile::weight(const KerasLayer& layer, const std::string&
   const bool is_float = dataset.element == h5::Element::f32 || dataset.element == h5::Element::real;
   if (dataset.extents != extents || !is_float)
     reject("its {} is {}, not {} floats", role, dataset.description(), extents_text(extents));
-  if (dataset.is_unwritten || (dataset.offset < 0 && dataset.chunk_rows == 0))
+  if (dataset.offset < 0 && dataset.chunk_rows == 0)
     reject("the values of {} are not in this file", dataset.name);
   const Index count = dataset.rows() * dataset.row_elements();
   const auto file_bytes = static_cast<Index>(std::filesystem::file_size(reader_.path()));
   if (count > file_bytes * kMaxKerasValuesPerByte)
     reject("{} is far larger than the file, which is damaged", dataset.description());
+  reader_.require_whole(dataset);
   std::vector<float> values(count);
   reader_.read(dataset, {0, dataset.rows()}, h5::Number::f32, values.data());
   return values;

@@ -11,7 +11,7 @@
 namespace lockstep::io {
 
 constexpr Index kSealBytes = 512;
-constexpr Index kCheckpointVersion = 1;
+constexpr Index kCheckpointVersion = 2;
 
 // `by_class` are the bytes of the tensors of which a rank may want only some rows.
 void seal_checkpoint(const File& file, const std::vector<Range>& by_class);

@@ -1,7 +1,6 @@
 #include "io/hdf5/gaps.h"
 
 #include <algorithm>
-#include <climits>
 #include <filesystem>
 #include <vector>
 
@@ -140,11 +139,5 @@ std::string gap_within(hid_t dataset, hsize_t first, hsize_t end, int depth) {
 }  // namespace
 
 std::string first_gap(hid_t dataset) { return gap_within(dataset, 0, HSIZE_UNDEF, 0); }
-
-std::string file_name_of(hid_t object) {
-  char name[PATH_MAX] = {};
-  H5Fget_name(object, name, sizeof name);
-  return name;
-}
 
 }  // namespace lockstep::io::h5

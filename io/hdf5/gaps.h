@@ -11,6 +11,4 @@ namespace lockstep::io::h5 {
 // "lacks rows 8 to 11, which were never written; ...", or empty if the dataset is whole.
 std::string first_gap(hid_t dataset);
 
-std::string file_name_of(hid_t object);
-
 }  // namespace lockstep::io::h5

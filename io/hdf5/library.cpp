@@ -5,6 +5,7 @@ extern "C" {
 }
 
 #include <cerrno>
+#include <climits>
 #include <cstdint>
 
 #include "io/hdf5/version.h"
@@ -85,6 +86,12 @@ std::string last_error() {
     return text.substr(0, text.find('\''));
   }
   return text;
+}
+
+std::string file_name_of(hid_t object) {
+  char name[PATH_MAX] = {};
+  H5Fget_name(object, name, sizeof name);
+  return name;
 }
 
 hid_t type_of(Number number) {

@@ -33,6 +33,7 @@ class Handle {
 };
 
 std::string last_error();  // the most specific entry of HDF5's stack of errors
+std::string file_name_of(hid_t object);
 hid_t type_of(Number number);
 Handle text_type(std::size_t bytes = H5T_VARIABLE);
 Handle access_without_locks();  // many cluster file systems have no flock

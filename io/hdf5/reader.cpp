@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "io/files/file_kind.h"
+#include "io/hdf5/crash_guard.h"
 #include "io/hdf5/gaps.h"
 #include "io/hdf5/library.h"
 #include "io/limits.h"
@@ -135,20 +136,24 @@ struct Reader::State {
 
 Reader::Reader(const std::filesystem::path& path) : state_(std::make_unique<State>()) {
   if (kind_of_file(path) != FileKind::hdf5) reject_as_not(path, "an HDF5 file");
-  const auto held = lock();
   state_->path = path;
+  const Reading reading(state_->path);
   const Handle access = access_without_locks();
   state_->file = Handle(state_->check(H5Fopen(path.c_str(), H5F_ACC_RDONLY, access)));
 }
 
-Reader::~Reader() = default;
+Reader::~Reader() {
+  const Reading reading(state_->path);
+  state_->open_dataset = Handle();
+  state_->file = Handle();
+}
 
 const std::filesystem::path& Reader::path() const { return state_->path; }
 
 std::vector<Dataset> Reader::datasets(
     const std::function<bool(const std::string&)>& matters) const {
   constexpr int kMostLinkedGroups = 64;  // a link may lead back to itself
-  const auto held = lock();
+  const Reading reading(state_->path);
   const auto collect = [](hid_t, const char* name, const H5L_info_t*, void* collected) {
     return collect_name(name, collected);
   };
@@ -189,12 +194,12 @@ std::vector<Dataset> Reader::datasets(
 }
 
 bool Reader::has(const std::string& object) const {
-  const auto held = lock();
+  const Reading reading(state_->path);
   return H5Lexists(state_->file, object.c_str(), H5P_DEFAULT) > 0;
 }
 
 std::optional<Dataset> Reader::find(const std::string& name) const {
-  const auto held = lock();
+  const Reading reading(state_->path);
   const Handle handle(H5Dopen2(state_->file, name.c_str(), H5P_DEFAULT));
   if (handle < 0) return std::nullopt;
   const Handle space(state_->check(H5Dget_space(handle)));
@@ -212,7 +217,6 @@ std::optional<Dataset> Reader::find(const std::string& name) const {
   if (H5Pget_layout(creation) == H5D_CHUNKED && H5Pget_chunk(creation, rank, extents) > 0) {
     dataset.chunk_rows = extents[0];
   }
-  dataset.is_unwritten = H5Pget_layout(creation) != H5D_VIRTUAL && H5Dget_storage_size(handle) == 0;
   // Behind an external link, the offset is into another file.
   const bool is_here = file_name_of(handle) == file_name_of(state_->file);
   if (is_here && H5Dget_storage_size(handle) > 0) {
@@ -228,19 +232,19 @@ Dataset Reader::get(const std::string& name) const {
 }
 
 void Reader::require_whole(const Dataset& dataset) const {
-  const auto held = lock();
+  const Reading reading(state_->path);
   const Handle handle(state_->check(H5Dopen2(state_->file, dataset.name.c_str(), H5P_DEFAULT)));
   if (const std::string gap = first_gap(handle); !gap.empty())
     reject("{}: '{}' {}", path().string(), dataset.name, gap);
 }
 
 void Reader::read(const Dataset& dataset, Range rows, Number number, void* values) const {
-  const auto held = lock();
+  const Reading reading(state_->path);
   state_->read(dataset, rows, type_of(number), values);
 }
 
 std::vector<std::string> Reader::texts(const Dataset& dataset) const {
-  const auto held = lock();
+  const Reading reading(state_->path);
   const hid_t source = state_->open(dataset);
   const Handle type(state_->check(H5Dget_type(source)));
   return state_->texts(
@@ -249,7 +253,7 @@ std::vector<std::string> Reader::texts(const Dataset& dataset) const {
 }
 
 void Reader::read_blob(const Dataset& dataset, Index row, std::vector<std::byte>& bytes) const {
-  const auto held = lock();
+  const Reading reading(state_->path);
   hvl_t blob{};
   state_->read(dataset, {row, 1}, Handle(H5Tvlen_create(H5T_NATIVE_UINT8)), &blob);
   const std::unique_ptr<void, herr_t (*)(void*)> owner(blob.p, H5free_memory);
@@ -258,7 +262,7 @@ void Reader::read_blob(const Dataset& dataset, Index row, std::vector<std::byte>
 }
 
 std::vector<std::string> Reader::attribute_names(const std::string& object) const {
-  const auto held = lock();
+  const Reading reading(state_->path);
   std::vector<std::string> names;
   const auto collect = [](hid_t, const char* name, const H5A_info_t*, void* collected) {
     return collect_name(name, collected);
@@ -270,7 +274,7 @@ std::vector<std::string> Reader::attribute_names(const std::string& object) cons
 
 std::optional<std::vector<std::string>> Reader::attribute_texts(const std::string& object,
                                                                 const std::string& name) const {
-  const auto held = lock();
+  const Reading reading(state_->path);
   const Handle attribute(
       H5Aopen_by_name(state_->file, object.c_str(), name.c_str(), H5P_DEFAULT, H5P_DEFAULT));
   if (attribute < 0) return std::nullopt;
@@ -279,6 +283,35 @@ std::optional<std::vector<std::string>> Reader::attribute_texts(const std::strin
   const Handle space(state_->check(H5Aget_space(attribute)));
   return state_->texts(type, state_->check(H5Sget_simple_extent_npoints(space)),
                        [&](void* values) { return H5Aread(attribute, type, values); });
+}
+
+std::vector<double> Reader::attribute_numbers(const std::string& object,
+                                              const std::string& name) const {
+  constexpr Index kMostNumbers = 1024;
+  const Reading reading(state_->path);
+  if (!has_attribute(object, name)) return {};
+  const Handle attribute(state_->check(
+      H5Aopen_by_name(state_->file, object.c_str(), name.c_str(), H5P_DEFAULT, H5P_DEFAULT)));
+  const Handle type(state_->check(H5Aget_type(attribute)));
+  const Handle space(state_->check(H5Aget_space(attribute)));
+  const Index count = state_->check(H5Sget_simple_extent_npoints(space));
+  if (element_of(type) >= Element::text || count == 0 || count > kMostNumbers) return {};
+  std::vector<double> numbers(count);
+  state_->check(H5Aread(attribute, H5T_NATIVE_DOUBLE, numbers.data()));
+  return numbers;
+}
+
+bool Reader::has_attribute(const std::string& object, const std::string& name) const {
+  const Reading reading(state_->path);
+  return state_->check(H5Aexists_by_name(state_->file, object.c_str(), name.c_str(), H5P_DEFAULT)) >
+         0;
+}
+
+bool Reader::has_float_attribute(const std::string& object, const std::string& name) const {
+  const Reading reading(state_->path);
+  const Handle attribute(
+      H5Aopen_by_name(state_->file, object.c_str(), name.c_str(), H5P_DEFAULT, H5P_DEFAULT));
+  return attribute >= 0 && H5Tget_class(Handle(H5Aget_type(attribute))) == H5T_FLOAT;
 }
 
 }  // namespace lockstep::io::h5

@@ -23,7 +23,6 @@ struct Dataset {
   Index element_bytes = 0;
   Index offset = -1;     // in the file, if the values lie there plainly, one after another
   Index chunk_rows = 0;  // 0 without chunks
-  bool is_unwritten = false;
 
   int rank() const { return static_cast<int>(extents.size()); }
   Index rows() const { return extents.empty() ? 1 : extents[0]; }
@@ -62,6 +61,10 @@ class Reader {
   // Nothing if the object or the attribute is absent, or the attribute is not text.
   std::optional<std::vector<std::string>> attribute_texts(const std::string& object,
                                                           const std::string& name) const;
+  // Empty if the attribute is absent or not of numbers.
+  std::vector<double> attribute_numbers(const std::string& object, const std::string& name) const;
+  bool has_attribute(const std::string& object, const std::string& name) const;
+  bool has_float_attribute(const std::string& object, const std::string& name) const;
 
  private:
   struct State;

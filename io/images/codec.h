@@ -1,14 +1,14 @@
 #pragma once
 
-#include <cstddef>
 #include <span>
 #include <string>
 
+#include "io/files/file_kind.h"
 #include "io/images/image.h"
 #include "kernels/base/error.h"
 
-// JPEG and PNG, told by content. Pixels are taken as stored: EXIF rotation, colour profiles, gamma
-// and alpha are ignored, as they are when torchvision reads class folders.
+// Image files, told by content, as a viewer shows them: upright, and with transparency laid over
+// white. Colour profiles and gamma are ignored.
 namespace lockstep::io {
 
 using Bytes = std::span<const std::byte>;
@@ -19,30 +19,36 @@ class BadImage : public Error {
   explicit BadImage(const std::string& message) : Error(ExitCode::bad_input, message) {}
 };
 
+// Of a stored value. Signed integers, and those of over 16 bits, have no white and count as floats.
+enum class Depth { bytes, sixteen_bits, floats };
+inline constexpr double kWhiteOfSixteenBits = 65535;
+
 struct ImageHeader {
   Index height = 0;
   Index width = 0;
-  Index channels = 0;  // 1 if it is grey, or else 3
-  bool is_jpeg = false;
+  Index channels = 0;  // without alpha: 1, 3, or the bands of a TIFF
+  Depth depth = Depth::bytes;
+  int orientation = 1;  // EXIF's
+  FileKind kind = FileKind::other;
 };
 
-// The start of the file may be enough.
-ImageHeader read_header(Bytes file);
+struct Decoding {
+  Index channels = 0;
+  double white = 255;       // what the white of a file of integers becomes; for bytes, always 255
+  bool conventions = true;  // off: orientation and transparency are ignored
+};
 
-// To 1 or 3 channels.
-Image decode(Bytes file, Index channels);
+// Height and width are those after turning. Of a JPEG or PNG, the start may be enough.
+ImageHeader read_header(Bytes file, bool conventions = true);
+
+// Floats stay as they are, or as bytes must run from 0 to 1.
+template <class Pixel = std::uint8_t>
+ImageOf<Pixel> decode(Bytes file, const Decoding& how);
 // Only `box`, of the image at 1/`shrink` of its size, rounded up. A JPEG may shrink by 2, 4 or 8,
 // and saves the work for what is left out. Where the box leaves the image, pixels are zero.
-Image decode(Bytes file, Index channels, const Box& box, Index shrink);
+Image decode(Bytes file, const Decoding& how, const Box& box, Index shrink);
 
 std::string encode_jpeg(const Image& image, int quality);
 std::string encode_png(const Image& image);
-
-// The two formats. Their libraries report errors through callbacks that must not return; ours
-// throw, which is sound because C code on Linux carries unwind tables.
-ImageHeader read_jpeg_header(Bytes file);
-ImageHeader read_png_header(Bytes file);
-Image decode_jpeg(Bytes file, const Box& box, Index shrink);
-Image decode_png(Bytes file);
 
 }  // namespace lockstep::io

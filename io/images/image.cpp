@@ -9,13 +9,19 @@
 namespace lockstep::io {
 namespace {
 
-// A triangle, which widens when shrinking.
+// Keys's cubic, with Pillow's a = -0.5.
+double cubic(double x) {
+  return x < 1 ? (1.5 * x - 2.5) * x * x + 1 : -0.5 * (((x - 5) * x + 8) * x - 4);
+}
+
+// The filter of one output pixel along one axis. It widens when shrinking.
 struct Taps {
   Index first = 0;
   std::vector<float> weights;
 
-  Taps(const Sampling& sampling, Index output, Index inputs) {
-    const double reach = std::max(sampling.step, 1.0);
+  Taps(const Sampling& sampling, Index output, Index inputs, Filter filter) {
+    const double unit = std::max(sampling.step, 1.0);
+    const double reach = filter == Filter::bicubic ? 2 * unit : unit;
     const double centre =
         sampling.start + (static_cast<double>(output) + 0.5) * sampling.step - 0.5;
     first = std::clamp<Index>(static_cast<Index>(std::floor(centre - reach)) + 1, 0, inputs - 1);
@@ -24,8 +30,9 @@ struct Taps {
     weights.reserve(end - first);
     float total = 0;
     for (Index input = first; input < end; ++input) {
-      const double distance = std::abs(static_cast<double>(input) - centre) / reach;
-      total += weights.emplace_back(std::max(1 - distance, 1e-9));
+      const double distance = std::abs(static_cast<double>(input) - centre) / unit;
+      total += weights.emplace_back(filter == Filter::bicubic ? cubic(distance)
+                                                              : std::max(1 - distance, 1e-9));
     }
     for (float& weight : weights) weight /= total;
   }
@@ -33,74 +40,124 @@ struct Taps {
   Index end() const { return first + std::ssize(weights); }
 };
 
-}  // namespace
-
-Image resample(const Image& image, const Sampling& down, const Sampling& across) {
+template <class Pixel>
+ImageOf<Pixel> filtered(const ImageOf<Pixel>& image, const Sampling& down, Filter down_filter,
+                        const Sampling& across, Filter across_filter) {
+  constexpr bool kRounds = std::is_integral_v<Pixel>;
   const Index channels = image.channels;
   std::vector<Taps> columns;
   columns.reserve(across.count);
-  for (Index x = 0; x < across.count; ++x) columns.emplace_back(across, x, image.width);
+  for (Index x = 0; x < across.count; ++x)
+    columns.emplace_back(across, x, image.width, across_filter);
   const Index left = columns.front().first;
   const Index values = (columns.back().end() - left) * channels;
 
   // Rows are blended first: that pass touches every source pixel, and it vectorises.
-  Image result(down.count, across.count, channels);
+  ImageOf<Pixel> result(down.count, across.count, channels);
   std::vector<float> blended(values);
   for (Index y = 0; y < down.count; ++y) {
-    const Taps rows(down, y, image.height);
+    const Taps rows(down, y, image.height, down_filter);
     std::fill(blended.begin(), blended.end(), 0.0F);
     for (Index row = rows.first; row < rows.end(); ++row) {
       const float weight = rows.weights[row - rows.first];
-      const std::uint8_t* source = image.at(row, left);
+      const Pixel* source = image.at(row, left);
       float* sums = blended.data();
       for (Index i = 0; i < values; ++i) sums[i] += weight * static_cast<float>(source[i]);
     }
-    std::uint8_t* out = result.at(y);
+    Pixel* out = result.at(y);
     for (const Taps& taps : columns) {
       for (Index c = 0; c < channels; ++c) {
         const float* source = &blended[(taps.first - left) * channels + c];
-        float sum = 0.5F;
+        float sum = kRounds ? 0.5F : 0;
         for (Index i = 0; i < std::ssize(taps.weights); ++i) {
           sum += taps.weights[i] * source[i * channels];
         }
-        *out++ = static_cast<std::uint8_t>(std::min(sum, 255.0F));
+        *out++ = static_cast<Pixel>(kRounds ? std::clamp(sum, 0.0F, 255.0F) : sum);
       }
     }
   }
   return result;
 }
 
-Image resize(const Image& image, Index height, Index width) {
-  const auto whole = [](Index outputs, Index inputs) {
-    return Sampling{outputs, 0, static_cast<double>(inputs) / static_cast<double>(outputs)};
-  };
-  return resample(image, whole(height, image.height), whole(width, image.width));
+}  // namespace
+
+template <class Pixel>
+ImageOf<Pixel> resample(const ImageOf<Pixel>& image, const Sampling& down, const Sampling& across,
+                        Filter filter) {
+  if (filter == Filter::bilinear) return filtered(image, down, filter, across, filter);
+  // Published networks have seen Pillow's result, which is rounded and clipped after each axis.
+  const ImageOf<Pixel> narrow = filtered(image, {image.height}, Filter::bilinear, across, filter);
+  return filtered(narrow, down, filter, {narrow.width}, Filter::bilinear);
 }
 
-Image crop(const Image& image, const Box& box) {
-  Image result(box.height, box.width, image.channels);
+template <class Pixel>
+ImageOf<Pixel> resize(const ImageOf<Pixel>& image, Index height, Index width) {
+  return resample(image, Sampling::whole(height, image.height),
+                  Sampling::whole(width, image.width));
+}
+
+template <class Pixel>
+ImageOf<Pixel> crop(const ImageOf<Pixel>& image, const Box& box, std::span<const double> fill) {
+  ImageOf<Pixel> result(box.height, box.width, image.channels);
+  for (std::size_t at = 0; !fill.empty() && at < result.pixels.size(); at += fill.size()) {
+    for (std::size_t c = 0; c < fill.size(); ++c)
+      result.pixels[at + c] = static_cast<Pixel>(fill[c]);
+  }
   const Index left = std::max<Index>(box.left, 0);
   const Index columns = std::min(box.left + box.width, image.width) - left;
   const Index bottom = std::min(box.top + box.height, image.height);
-  for (Index y = std::max<Index>(box.top, 0); y < bottom && columns > 0; ++y) {
-    std::memcpy(result.at(y - box.top, left - box.left), image.at(y, left),
-                columns * image.channels);
-  }
+  for (Index y = std::max<Index>(box.top, 0); y < bottom && columns > 0; ++y)
+    std::copy_n(image.at(y, left), columns * image.channels,
+                result.at(y - box.top, left - box.left));
   return result;
 }
 
-Image with_channels(Image image, Index channels) {
+template <class Pixel>
+ImageOf<Pixel> with_channels(ImageOf<Pixel> image, Index channels) {
   if (image.channels == channels) return image;
-  Image result(image.height, image.width, channels);
+  ImageOf<Pixel> result(image.height, image.width, channels);
   for (Index i = 0; i < image.height * image.width; ++i) {
-    const std::uint8_t* in = &image.pixels[i * image.channels];
+    const Pixel* in = &image.pixels[i * image.channels];
     if (channels == 1) {
-      result.pixels[i] = static_cast<std::uint8_t>(std::lrint(grey_of(in[0], in[1], in[2])));
+      const float grey = grey_of(in[0], in[1], in[2]);
+      result.pixels[i] = static_cast<Pixel>(std::is_integral_v<Pixel> ? std::rint(grey) : grey);
     } else {
       std::fill_n(&result.pixels[i * channels], channels, *in);
     }
   }
   return result;
 }
+
+template <class Pixel>
+ImageOf<Pixel> upright(ImageOf<Pixel> image, int orientation) {
+  if (orientation == 1) return image;
+  const bool swaps = swaps_axes(orientation);
+  const bool from_bottom =
+      orientation == 3 || orientation == 4 || orientation == 6 || orientation == 7;
+  const bool from_right =
+      orientation == 2 || orientation == 3 || orientation == 7 || orientation == 8;
+  ImageOf<Pixel> result(swaps ? image.width : image.height, swaps ? image.height : image.width,
+                        image.channels);
+  for (Index y = 0; y < result.height; ++y) {
+    for (Index x = 0; x < result.width; ++x) {
+      const Index row = swaps ? x : y, column = swaps ? y : x;
+      const Pixel* source = image.at(from_bottom ? image.height - 1 - row : row,
+                                     from_right ? image.width - 1 - column : column);
+      for (Index c = 0; c < image.channels; ++c) result.at(y, x)[c] = source[c];
+    }
+  }
+  return result;
+}
+
+template Image resample(const Image&, const Sampling&, const Sampling&, Filter);
+template FloatImage resample(const FloatImage&, const Sampling&, const Sampling&, Filter);
+template Image resize(const Image&, Index, Index);
+template FloatImage resize(const FloatImage&, Index, Index);
+template Image crop(const Image&, const Box&, std::span<const double>);
+template FloatImage crop(const FloatImage&, const Box&, std::span<const double>);
+template Image with_channels(Image, Index);
+template FloatImage with_channels(FloatImage, Index);
+template Image upright(Image, int);
+template FloatImage upright(FloatImage, int);
 
 }  // namespace lockstep::io

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <vector>
 
 #include "kernels/base/portable.h"
@@ -10,26 +11,34 @@ namespace lockstep::io {
 // Images up to this area are cheaper to keep as pixels than to decode again and again.
 inline constexpr Index kSmallImagePixels = 128 * 128;
 
-struct Image {
+template <class Pixel>
+struct ImageOf {
   Index height = 0;
   Index width = 0;
   Index channels = 0;
-  std::vector<std::uint8_t> pixels;  // H x W x C
+  std::vector<Pixel> pixels;  // H x W x C
 
-  Image() = default;
-  Image(Index rows, Index columns, Index depth)
+  ImageOf() = default;
+  ImageOf(Index rows, Index columns, Index depth)
       : height(rows), width(columns), channels(depth), pixels(rows * columns * depth) {}
 
-  std::uint8_t* at(Index y, Index x = 0) { return &pixels[(y * width + x) * channels]; }
-  const std::uint8_t* at(Index y, Index x = 0) const { return &pixels[(y * width + x) * channels]; }
-  bool operator==(const Image&) const = default;
+  Pixel* at(Index y, Index x = 0) { return &pixels[(y * width + x) * channels]; }
+  const Pixel* at(Index y, Index x = 0) const { return &pixels[(y * width + x) * channels]; }
+  std::span<const std::byte> bytes() const { return std::as_bytes(std::span(pixels)); }
+  bool operator==(const ImageOf&) const = default;
 };
+
+// The functions below exist for these two. Among floats, NaN marks a missing value.
+using Image = ImageOf<std::uint8_t>;
+using FloatImage = ImageOf<float>;
 
 struct Box {
   Index top = 0;
   Index left = 0;
   Index height = 0;
   Index width = 0;
+
+  bool operator==(const Box&) const = default;
 };
 
 // Where the pixels of a resized image lie along one axis of the source: `count` cells of `step`
@@ -38,16 +47,33 @@ struct Sampling {
   Index count = 0;
   double start = 0;
   double step = 1;
+
+  static Sampling whole(Index outputs, Index inputs) {
+    return {outputs, 0, static_cast<double>(inputs) / static_cast<double>(outputs)};
+  }
 };
 
-// Bilinear and anti-aliased, as Pillow's is.
-Image resample(const Image& image, const Sampling& down, const Sampling& across);
-Image resize(const Image& image, Index height, Index width);
+enum class Filter { bilinear, bicubic };
 
-// Where the box leaves the image, pixels are zero.
-Image crop(const Image& image, const Box& box);
+// Anti-aliased, as Pillow's is.
+template <class Pixel>
+ImageOf<Pixel> resample(const ImageOf<Pixel>& image, const Sampling& down, const Sampling& across,
+                        Filter filter = Filter::bilinear);
+template <class Pixel>
+ImageOf<Pixel> resize(const ImageOf<Pixel>& image, Index height, Index width);
+
+// Where the box leaves the image, each channel has its `fill`, or without that zero.
+template <class Pixel>
+ImageOf<Pixel> crop(const ImageOf<Pixel>& image, const Box& box, std::span<const double> fill = {});
 
 // Between grey (1) and colour (3).
-Image with_channels(Image image, Index channels);
+template <class Pixel>
+ImageOf<Pixel> with_channels(ImageOf<Pixel> image, Index channels);
+inline bool can_convert_channels(Index from, Index to) { return from == to || from * to == 3; }
+
+// Turns and mirrors as EXIF's orientation, 1 to 8, asks.
+template <class Pixel>
+ImageOf<Pixel> upright(ImageOf<Pixel> image, int orientation);
+inline bool swaps_axes(int orientation) { return orientation >= 5; }
 
 }  // namespace lockstep::io

@@ -10,7 +10,7 @@
 #include <jerror.h>
 // clang-format on
 
-#include "io/images/codec.h"
+#include "io/images/formats.h"
 #include "io/limits.h"
 
 namespace lockstep::io {
@@ -19,7 +19,7 @@ namespace {
 [[noreturn]] void throw_message(j_common_ptr state) {
   char text[JMSG_LENGTH_MAX];
   state->err->format_message(state, text);
-  throw BadImage(fmt::format("a damaged or unsupported JPEG ({}); replace or remove it", text));
+  reject_as_damaged("JPEG", text);
 }
 
 // The library fills what it cannot decode with grey, and only warns. Other warnings, such as for
@@ -58,11 +58,12 @@ struct Codec : Struct {
 struct JpegDecoder : Codec<jpeg_decompress_struct> {
   jpeg_progress_mgr monitor{.progress_monitor = limit_scans};
 
-  explicit JpegDecoder(Bytes file) {
+  explicit JpegDecoder(Bytes file, bool keeps_exif = false) {
     errors.emit_message = throw_if_pixels_are_lost;
     jpeg_create_decompress(this);
     progress = &monitor;
     jpeg_mem_src(this, reinterpret_cast<const unsigned char*>(file.data()), file.size());
+    if (keeps_exif) jpeg_save_markers(this, JPEG_APP0 + 1, 0xffff);
     jpeg_read_header(this, TRUE);
   }
 
@@ -79,8 +80,15 @@ void copy_cmyk_as_rgb(const std::uint8_t* cmyk, Index pixels, std::uint8_t* rgb)
 }  // namespace
 
 ImageHeader read_jpeg_header(Bytes file) {
-  const JpegDecoder decoder(file);
-  return {decoder.image_height, decoder.image_width, decoder.channels(), true};
+  const JpegDecoder decoder(file, true);
+  ImageHeader header{decoder.image_height, decoder.image_width, decoder.channels()};
+  for (const auto* marker = decoder.marker_list; marker != nullptr; marker = marker->next) {
+    if (marker->data_length < 4 || std::memcmp(marker->data, "Exif", 4) != 0) continue;
+    header.orientation =
+        orientation_in(std::as_bytes(std::span(marker->data, marker->data_length)));
+    break;
+  }
+  return header;
 }
 
 Image decode_jpeg(Bytes file, const Box& box, Index shrink) {

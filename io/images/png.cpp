@@ -2,13 +2,13 @@
 
 #include <cstring>
 
-#include "io/images/codec.h"
+#include "io/images/formats.h"
 
 namespace lockstep::io {
 namespace {
 
 [[noreturn]] void throw_png_message(png_structp, png_const_charp text) {
-  throw BadImage(fmt::format("a damaged PNG ({}); replace or remove it", text));
+  reject_as_damaged("PNG", text);
 }
 
 struct PngDecoder {
@@ -31,9 +31,16 @@ struct PngDecoder {
     });
     // Skips text and profiles, which may inflate to any size.
     png_set_keep_unknown_chunks(png, PNG_HANDLE_CHUNK_NEVER, nullptr, -1);
+    png_set_keep_unknown_chunks(png, PNG_HANDLE_CHUNK_AS_DEFAULT,
+                                reinterpret_cast<png_const_bytep>("eXIf"), 1);
     png_read_info(png, info);
     const bool has_colour = (png_get_color_type(png, info) & PNG_COLOR_MASK_COLOR) != 0;
-    return {png_get_image_height(png, info), png_get_image_width(png, info), has_colour ? 3 : 1};
+    png_uint_32 exif_bytes = 0;
+    png_bytep exif = nullptr;
+    png_get_eXIf_1(png, info, &exif_bytes, &exif);
+    return {png_get_image_height(png, info), png_get_image_width(png, info), has_colour ? 3 : 1,
+            png_get_bit_depth(png, info) == 16 ? Depth::sixteen_bits : Depth::bytes,
+            exif == nullptr ? 1 : orientation_in(std::as_bytes(std::span(exif, exif_bytes)))};
   }
 };
 
@@ -41,19 +48,23 @@ struct PngDecoder {
 
 ImageHeader read_png_header(Bytes file) { return PngDecoder(file).start(); }
 
-Image decode_png(Bytes file) {
+Raster decode_png(Bytes file) {
   PngDecoder decoder(file);
   const ImageHeader header = decoder.start();
-  png_set_expand(decoder.png);
-  png_set_scale_16(decoder.png);
-  png_set_strip_alpha(decoder.png);
+  png_set_expand(decoder.png);  // palettes, few bits, and a colour that stands for transparency
   const int passes = png_set_interlace_handling(decoder.png);
   png_read_update_info(decoder.png, decoder.info);
-  Image image(header.height, header.width, header.channels);
+  const Index channels = png_get_channels(decoder.png, decoder.info);
+  const Alpha alpha = channels > header.channels ? Alpha::straight : Alpha::none;
+  Image bytes(header.height, header.width, header.depth == Depth::bytes ? channels : 2 * channels);
   for (int pass = 0; pass < passes; ++pass) {
-    for (Index y = 0; y < image.height; ++y) png_read_row(decoder.png, image.at(y), nullptr);
+    for (Index y = 0; y < bytes.height; ++y) png_read_row(decoder.png, bytes.at(y), nullptr);
   }
-  return image;
+  if (header.depth == Depth::bytes) return {std::move(bytes), alpha};
+  FloatImage counts(header.height, header.width, channels);
+  for (std::size_t i = 0; i < counts.pixels.size(); ++i)
+    counts.pixels[i] = static_cast<float>(bytes.pixels[2 * i] << 8 | bytes.pixels[2 * i + 1]);
+  return {std::move(counts), alpha};
 }
 
 std::string encode_png(const Image& image) {

@@ -9,7 +9,7 @@
 namespace lockstep::io {
 
 struct Augmentation {
-  int crop = 0;  // pads by this many zero pixels, and crops back to the size at a random place
+  int crop = 0;  // pads by this many pixels, and crops back to the size at a random place
   bool flip = false;
   bool resized_crop = false;  // 8 to 100% of the area, at a ratio of 3/4 to 4/3
   float jitter = 0;           // brightness, contrast and saturation change by up to this fraction

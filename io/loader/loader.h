@@ -7,20 +7,24 @@
 
 #include "io/data/data_set.h"
 #include "io/loader/augmentation.h"
+#include "io/loader/framing.h"
 #include "kernels/base/image_view.h"
 #include "kernels/base/range.h"
 
 namespace lockstep::io {
 
 struct LoaderOptions {
-  // Training shuffles and augments. Otherwise samples come in input order, whole, or as their
-  // central 87.5% if sizes vary or `augmentation` (the training's) has a resized crop.
+  // Training shuffles and augments. Otherwise samples come in input order.
   bool training = false;
   Augmentation augmentation;
   std::uint64_t seed = 0;
   Index height = 0;  // of the network's input
   Index width = 0;
   int workers = 1;  // threads; with 0, `wait` does the work itself
+  Framing framing;
+  // For each channel of floats: what stands in for a missing value, and pads a crop. Without it,
+  // those are the image's own mean, and zero.
+  std::vector<double> fill;
 };
 
 // The caller's memory for one batch. Each array has a place for every sample of the request; places

@@ -4,37 +4,20 @@
 #include <cmath>
 #include <cstring>
 
+#include "io/data/survey.h"
 #include "io/loader/sample_order.h"
 
 namespace lockstep::io {
 namespace {
 
-constexpr double kCentre = 0.875;
 // A decoded box goes to the device as it is while its area is within this many times the input's.
 constexpr Index kMostArea = 4;
-
-// One axis of torchvision's Resize and CenterCrop, which round to whole pixels of the resized
-// image.
-Sampling centre_of(Index stored, Index resized, Index wanted) {
-  const double step = static_cast<double>(stored) / static_cast<double>(resized);
-  return {wanted, std::nearbyint(static_cast<double>(resized - wanted) / 2) * step, step};
-}
-
-std::pair<Sampling, Sampling> centre_of(Index height, Index width, const LoaderOptions& input) {
-  auto rows = static_cast<Index>(static_cast<double>(input.height) / kCentre);
-  auto columns = static_cast<Index>(static_cast<double>(input.width) / kCentre);
-  if (height * columns > width * rows) {
-    rows = columns * height / width;
-  } else {
-    columns = rows * width / height;
-  }
-  return {centre_of(height, rows, input.height), centre_of(width, columns, input.width)};
-}
 
 // The most that a JPEG can shrink while it is decoded, if it must shrink by `ratio` in all.
 Index shrink_within(const ImageHeader& header, double ratio) {
   Index shrink = 1;
-  while (header.is_jpeg && shrink < 8 && static_cast<double>(2 * shrink) <= ratio) shrink *= 2;
+  while (header.kind == FileKind::jpeg && shrink < 8 && static_cast<double>(2 * shrink) <= ratio)
+    shrink *= 2;
   return shrink;
 }
 
@@ -56,6 +39,22 @@ float mean_grey_of(const std::byte* stored, const ImageView& view, Index channel
   return static_cast<float>(total / view.height / view.width);
 }
 
+void fill_missing(std::span<float> values, Index channels, const std::vector<double>& fill) {
+  bool is_whole = true;
+  for (const float value : values) is_whole &= !std::isnan(value);
+  for (Index c = 0; c < channels && !is_whole; ++c) {
+    double sum = 0, count = 0;
+    for (Index i = c; i < std::ssize(values) && fill.empty(); i += channels) {
+      sum += std::isnan(values[i]) ? 0 : values[i];
+      count += std::isnan(values[i]) ? 0 : 1;
+    }
+    const auto mean = static_cast<float>(fill.empty() ? sum / std::max(count, 1.0) : fill[c]);
+    for (Index i = c; i < std::ssize(values); i += channels) {
+      if (std::isnan(values[i])) values[i] = mean;
+    }
+  }
+}
+
 }  // namespace
 
 SampleReader::SampleReader(SplitPtr split, const LoaderOptions& options)
@@ -66,63 +65,114 @@ SampleReader::SampleReader(SplitPtr split, const LoaderOptions& options)
   if (options_.height <= 0 || options_.width <= 0) {
     reject("the images vary in size; give the network's input size with --size");
   }
-  // Photographs that happen to share a size are still not to be squashed.
-  const bool are_photographs = is.encoded && is.height * is.width > kSmallImagePixels &&
-                               is.height * options_.width != is.width * options_.height;
-  takes_centre_ = is.varying() || are_photographs || options_.augmentation.resized_crop;
+  if (!is.has_floats()) options_.fill.clear();
+  // The device pads only with zeros.
+  const bool pads = options_.training && options_.augmentation.crop > 0 && !options_.fill.empty();
+  reads_in_place_ = !is.encoded && !pads && !resized_here(is.height, is.width);
 }
 
 Index SampleReader::most_bytes() const {
-  return info().encoded ? kMostArea * options_.height * options_.width * info().channels
-                        : info().image_bytes();
+  if (reads_in_place_) return info().image_bytes();
+  const Index input =
+      options_.height * options_.width * info().channels * size_of(info().pixel_type);
+  if (info().encoded) return kMostArea * input;
+  return options_.training ? info().image_bytes() : input;
+}
+
+std::optional<Framing::Centre> SampleReader::centre_of(Index height, Index width) const {
+  return options_.framing.centre_of(height, width, options_.height, options_.width, info().encoded);
+}
+
+// The centre's edges fall between stored pixels, and a view's cannot. Half a pixel changes a sharp
+// photograph by several grey levels, so evaluation resizes those here, to match other programs.
+// The device also has only one filter.
+std::optional<Framing::Centre> SampleReader::resized_here(Index height, Index width) const {
+  const bool is_bilinear = options_.framing.filter == Filter::bilinear;
+  if (options_.training || (is_bilinear && !info().encoded)) return std::nullopt;
+  const std::optional<Framing::Centre> centre = centre_of(height, width);
+  if (centre || is_bilinear) return centre;
+  return Framing::Centre{Sampling::whole(options_.height, height),
+                         Sampling::whole(options_.width, width)};
 }
 
 ImageView SampleReader::view_of(Index height, Index width, Random random) const {
   ImageView view;
   view.image_height = view.height = static_cast<int>(height);
   view.image_width = view.width = static_cast<int>(width);
-  if (takes_centre_) {
-    const auto [down, across] = centre_of(height, width, options_);
+  if (const std::optional<Framing::Centre> centre = centre_of(height, width)) {
     const auto length = [](const Sampling& axis) {
       return std::max(1,
                       static_cast<int>(std::lround(axis.step * static_cast<double>(axis.count))));
     };
-    view.height = length(down);
-    view.width = length(across);
-    view.top = std::min(static_cast<int>(std::lround(down.start)), view.image_height - view.height);
-    view.left =
-        std::min(static_cast<int>(std::lround(across.start)), view.image_width - view.width);
+    view.height = length(centre->down);
+    view.width = length(centre->across);
+    view.top = std::min(static_cast<int>(std::lround(centre->down.start)),
+                        view.image_height - view.height);
+    view.left = std::min(static_cast<int>(std::lround(centre->across.start)),
+                         view.image_width - view.width);
   }
   if (options_.training) options_.augmentation.draw(random, view);
   return view;
 }
 
-// The centre's edges fall between stored pixels, and a view's cannot. Half a pixel changes a sharp
-// photograph by several grey levels, so evaluation resizes here, to match other programs.
-Image SampleReader::resize_centre(Bytes file, const ImageHeader& header) const {
-  auto [down, across] = centre_of(header.height, header.width, options_);
-  // The decoder's filter is cruder than ours, so it takes only the first part of the way.
-  const Index shrink = shrink_within(header, std::min(down.step, across.step) / 3);
-  for (Sampling* axis : {&down, &across}) {
-    axis->start /= static_cast<double>(shrink);
-    axis->step /= static_cast<double>(shrink);
-  }
-  const Box whole{0, 0, ceil_div(header.height, shrink), ceil_div(header.width, shrink)};
-  return resample(decode(file, info().channels, whole, shrink), down, across);
-}
-
 // Decodes only what the view shows, and no finer than the network needs.
-Image SampleReader::cut_out(Bytes file, Random random, ImageView& view) const {
-  const ImageHeader header = read_header(file);
-  if (takes_centre_ && !options_.training) return resize_centre(file, header);
+Image SampleReader::cut_from_file(Bytes file, Random random, ImageView& view) const {
+  const ImageHeader header = read_header(file, info().conventions);
+  if (std::optional<Framing::Centre> centre = resized_here(header.height, header.width)) {
+    // The decoder's filter is cruder than ours, so it takes only the first part of the way.
+    const double ratio = std::min(centre->down.step, centre->across.step) / 3;
+    const Index shrink =
+        options_.framing.filter == Filter::bilinear ? shrink_within(header, ratio) : 1;
+    for (Sampling* axis : {&centre->down, &centre->across}) {
+      axis->start /= static_cast<double>(shrink);
+      axis->step /= static_cast<double>(shrink);
+    }
+    const Box whole{0, 0, ceil_div(header.height, shrink), ceil_div(header.width, shrink)};
+    return resample(decode(file, decoding_of(info()), whole, shrink), centre->down, centre->across,
+                    options_.framing.filter);
+  }
   view = view_of(header.height, header.width, random);
   const Index shrink = shrink_within(
       header,
       static_cast<double>(std::min(view.height / options_.height, view.width / options_.width)));
   const Box box{view.top / shrink, view.left / shrink, view.height / shrink, view.width / shrink};
-  Image image = decode(file, info().channels, box, shrink);
-  if (std::ssize(image.pixels) <= most_bytes()) return image;
-  return resize(image, options_.height, options_.width);
+  return decode(file, decoding_of(info()), box, shrink);
+}
+
+template <class Pixel>
+ImageOf<Pixel> SampleReader::cut_from_image(const ImageOf<Pixel>& image, Random random,
+                                            ImageView& view) const {
+  if (const std::optional<Framing::Centre> centre = resized_here(image.height, image.width))
+    return resample(image, centre->down, centre->across, options_.framing.filter);
+  view = view_of(image.height, image.width, random);
+  return crop(image, {view.top, view.left, view.height, view.width}, options_.fill);
+}
+
+template <class Pixel>
+ImageOf<Pixel> SampleReader::cut_out(Index sample, Random random, ImageView& view) const {
+  thread_local std::vector<std::byte> stored;
+  ImageOf<Pixel> image;
+  if (!info().encoded) image = read_image<Pixel>(*split_, sample, stored);
+  if (info().encoded) split_->read_encoded(sample, stored);
+  try {
+    if constexpr (std::is_integral_v<Pixel>) {
+      image = info().encoded ? cut_from_file(stored, random, view)
+                             : cut_from_image(image, random, view);
+    } else {
+      if (info().encoded) image = decode<float>(stored, decoding_of(info()));
+      fill_missing(image.pixels, image.channels, options_.fill);
+      image = cut_from_image(image, random, view);
+    }
+  } catch (const BadImage& error) {
+    reject("{} is {} (`trainer pack --skip-bad` leaves such images out)", split_->place(sample),
+           error.what());
+  }
+  if (std::ssize(image.bytes()) > most_bytes())
+    image = resize(image, options_.height, options_.width);
+  view.top = view.left = 0;
+  view.image_height = view.height = static_cast<int>(image.height);
+  view.image_width = view.width = static_cast<int>(image.width);
+  return image;
 }
 
 void SampleReader::read(const BatchRequest& request, Index slot,
@@ -135,37 +185,29 @@ void SampleReader::read(const BatchRequest& request, Index slot,
   const auto key = [&](Purpose purpose) {
     return Random(options_.seed, purpose).at(request.epoch).at(sample);
   };
+
   ImageView view;
-  std::byte* pixels = nullptr;
-  if (info().encoded) {
-    thread_local std::vector<std::byte> file;
-    split_->read_encoded(sample, file);
-    Image image;
-    try {
-      image = cut_out(file, key(Purpose::augment), view);
-    } catch (const BadImage& error) {
-      reject("{} is {} (`trainer pack --skip-bad` leaves such images out)", split_->place(sample),
-             error.what());
+  with_pixel_type(info(), [&]<class Pixel>(Pixel) {
+    Index start = 0;
+    if (reads_in_place_) {
+      const Index bytes = info().image_bytes();
+      start = slot * bytes;
+      split_->read_pixels(sample, memory.pixels.subspan(start, bytes));
+      if constexpr (!std::is_integral_v<Pixel>) {
+        fill_missing({reinterpret_cast<float*>(&memory.pixels[start]), bytes / sizeof(float)},
+                     info().channels, options_.fill);
+      }
+      view = view_of(info().height, info().width, key(Purpose::augment));
+      used_bytes += bytes;
+    } else {
+      const ImageOf<Pixel> image = cut_out<Pixel>(sample, key(Purpose::augment), view);
+      start = used_bytes.fetch_add(std::ssize(image.bytes()));
+      std::memcpy(&memory.pixels[start], image.pixels.data(), image.bytes().size());
     }
-    view.top = view.left = 0;
-    view.image_height = view.height = static_cast<int>(image.height);
-    view.image_width = view.width = static_cast<int>(image.width);
-    view.offset = used_bytes.fetch_add(std::ssize(image.pixels));
-    pixels = &memory.pixels[view.offset];
-    std::memcpy(pixels, image.pixels.data(), image.pixels.size());
-  } else {
-    const Index bytes = info().image_bytes();
-    pixels = &memory.pixels[slot * bytes];
-    split_->read_pixels(sample, {pixels, static_cast<std::size_t>(bytes)});
-    view = view_of(info().height, info().width, key(Purpose::augment));
-    view.offset = slot * info().height * info().width * info().channels;
-    used_bytes += bytes;
-  }
-  if (view.jitters()) {
-    const auto mean_of =
-        info().pixel_type == DType::u8 ? mean_grey_of<std::uint8_t> : mean_grey_of<float>;
-    view.mean_grey = mean_of(pixels, view, info().channels);
-  }
+    view.offset = start / Index{sizeof(Pixel)};
+    if (view.jitters())
+      view.mean_grey = mean_grey_of<Pixel>(&memory.pixels[start], view, info().channels);
+  });
   memory.views[slot] = view;
   memory.labels[slot] = split_->label(sample);
   if (memory.dropout_keys != nullptr) memory.dropout_keys[slot] = key(Purpose::dropout).bits;

@@ -19,13 +19,20 @@ class SampleReader {
   void read(const BatchRequest& request, Index slot, std::atomic<Index>& used_bytes) const;
 
  private:
+  std::optional<Framing::Centre> centre_of(Index height, Index width) const;
   ImageView view_of(Index height, Index width, Random random) const;
-  Image cut_out(Bytes file, Random random, ImageView& view) const;
-  Image resize_centre(Bytes file, const ImageHeader& header) const;
+  // These give just the pixels that the view shows, and leave it its flip and colours.
+  Image cut_from_file(Bytes file, Random random, ImageView& view) const;
+  template <class Pixel>
+  ImageOf<Pixel> cut_from_image(const ImageOf<Pixel>& image, Random random, ImageView& view) const;
+  template <class Pixel>
+  ImageOf<Pixel> cut_out(Index sample, Random random, ImageView& view) const;
+  // Where evaluation resizes here, and not on the device: what it takes of the image.
+  std::optional<Framing::Centre> resized_here(Index height, Index width) const;
 
   SplitPtr split_;
   LoaderOptions options_;
-  bool takes_centre_;
+  bool reads_in_place_;  // an array's sample goes to the device whole, and is cropped there
 };
 
 }  // namespace lockstep::io

@@ -16,9 +16,10 @@ Conversion::Conversion(SplitPtr split, Index resize)
     : split_(std::move(split)), resize_(resize), form_(split_->info()) {
   std::tie(form_.height, form_.width) = stored_size(form_.height, form_.width);
   form_.encoded &= form_.varying() || form_.height * form_.width > kSmallImagePixels;
-  if (form_.pixel_type != DType::u8 && form_.height != split_->info().height) {
+  if (form_.has_floats() && resize > 0 &&
+      (form_.varying() || form_.height != split_->info().height)) {
     reject(
-        "--resize shrinks only images of bytes, and these are floats; leave it out, and give "
+        "--resize shrinks only images of bytes, and these have more bits; leave it out, and give "
         "--size when training");
   }
   // With --classes above the names' count, the rest go by their numbers.
@@ -34,38 +35,30 @@ std::pair<Index, Index> Conversion::stored_size(Index height, Index width) const
 }
 
 void Conversion::add(Index sample, ShardWriter& shard) {
-  const SplitInfo& info = split_->info();
-  const std::int32_t label = split_->label(sample);
-  Image image;
-  if (info.encoded) {
-    image = decode_sample(*split_, sample, bytes_);
-    if (!info.varying() && (image.height != info.height || image.width != info.width)) {
-      reject("{} is not of the size that it had a moment ago; pack again", split_->place(sample));
-    }
-  } else {
-    bytes_.resize(info.image_bytes());
-    split_->read_pixels(sample, bytes_);
-    if (form_.height == info.height) {
-      shard.moments().add(bytes_, info.pixel_type, info.channels);
-      return shard.add(bytes_, label, {});
-    }
-    image = Image(info.height, info.width, info.channels);
-    std::memcpy(image.pixels.data(), bytes_.data(), bytes_.size());
-  }
+  with_pixel_type(form_, [&]<class Pixel>(Pixel) { add_as<Pixel>(sample, shard); });
+}
 
+template <class Pixel>
+void Conversion::add_as(Index sample, ShardWriter& shard) {
+  const SplitInfo& info = split_->info();
+  ImageOf<Pixel> image = read_image<Pixel>(*split_, sample, bytes_);
+  if (!form_.encoded && (image.height != info.height || image.width != info.width))
+    reject("{} is not of the size that it had a moment ago; pack again", split_->place(sample));
   const auto [height, width] = stored_size(image.height, image.width);
   const bool shrinks = height != image.height;
   if (shrinks) image = resize(image, height, width);
+
   std::string encoded;
-  Bytes stored = bytes_;  // an image that keeps its size keeps its very bytes
-  if (!form_.encoded) {
-    stored = std::as_bytes(std::span(image.pixels));
-  } else if (shrinks) {
-    encoded = read_header(bytes_).is_jpeg ? encode_jpeg(image, kJpegQuality) : encode_png(image);
-    stored = bytes_of(encoded);
+  Bytes stored = form_.encoded ? Bytes(bytes_) : image.bytes();  // a file keeps its very bytes
+  if constexpr (std::is_integral_v<Pixel>) {
+    if (form_.encoded && shrinks) {
+      encoded = read_header(bytes_).kind == FileKind::jpeg ? encode_jpeg(image, kJpegQuality)
+                                                           : encode_png(image);
+      stored = bytes_of(encoded);
+    }
   }
   shard.moments().add(image);
-  shard.add(stored, label, info.encoded ? split_->source(sample) : std::string());
+  shard.add(stored, split_->label(sample), info.encoded ? split_->source(sample) : std::string());
 }
 
 }  // namespace lockstep::io

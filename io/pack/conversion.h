@@ -17,6 +17,8 @@ class Conversion {
   void add(Index sample, ShardWriter& shard);
 
  private:
+  template <class Pixel>
+  void add_as(Index sample, ShardWriter& shard);
   std::pair<Index, Index> stored_size(Index height, Index width) const;
 
   SplitPtr split_;

@@ -25,6 +25,18 @@ void for_each_field(Entry& entry, Visit visit) {
   visit("checksum", entry.checksum);
   visit("sum_of_means", entry.moments.sums);
   visit("sum_of_mean_squares", entry.moments.squares);
+  visit("sum_of_missing_shares", entry.moments.missing);
+  visit("float_white", entry.info.float_white);
+  visit("names_are_sorted", entry.info.names_are_sorted);
+  visit("class_names_hash", entry.names_hash);
+}
+
+Json upgraded_from_version_1(Json fields) {
+  fields["sum_of_missing_shares"] = std::vector<double>(fields.at("sum_of_means").size());
+  fields["float_white"] = 1;
+  fields["names_are_sorted"] = false;
+  fields["class_names_hash"] = 0;
+  return fields;
 }
 
 // The library would cast a fraction, or a number beyond the integer's range, without a word.
@@ -45,8 +57,8 @@ bool is_sound(const ShardEntry& entry, const PackIndex& index) {
          within(info.height, least_side, kMaxImagePixels) &&
          within(info.width, least_side, kMaxImagePixels) &&
          within(info.channels, 1, kMaxArrayImageValues) &&
-         (info.encoded ? info.pixel_type == DType::u8
-                       : info.height * info.width <= kMaxArrayImageValues / info.channels) &&
+         (info.encoded || info.height * info.width <= kMaxArrayImageValues / info.channels) &&
+         info.float_white > 0 && std::ssize(entry.moments.missing) == info.channels &&
          std::ssize(entry.moments.sums) == info.channels &&
          std::ssize(entry.moments.squares) == info.channels &&
          (index.class_names.empty() || std::ssize(index.class_names) == info.classes) &&
@@ -77,10 +89,11 @@ PackIndex index_from_json(const std::string& text, const std::string& file_name)
     reject("{} has format {}, and this program reads up to {}; use a newer Lockstep", file_name,
            format, kShardFormat);
   }
-  PackIndex index;
+  PackIndex index{.format = format};
   read_field(json, "source", index.source, file_name);
   json.at("class_names").get_to(index.class_names);
-  for (const Json& fields : json.at("shards")) {
+  for (const Json& stored : json.at("shards")) {
+    const Json fields = format == 1 ? upgraded_from_version_1(stored) : stored;
     ShardEntry& entry = index.shards.emplace_back();
     for_each_field(
         entry, [&](const char* name, auto& value) { read_field(fields, name, value, file_name); });
@@ -94,6 +107,16 @@ PackIndex index_from_json(const std::string& text, const std::string& file_name)
   return index;
 } catch (const Json::exception& error) {
   reject("{} is damaged ({:.200}); pack the data again", file_name, error.what());
+}
+
+std::string shard_name(const std::string& split, Index number) {
+  return fmt::format("{}-{:05}.h5", split, number);
+}
+
+std::uint64_t hash_of_names(const std::vector<std::string>& class_names) {
+  std::uint64_t hash = 0;
+  for (const std::string& name : class_names) hash = hash_of(name, hash);
+  return hash;
 }
 
 std::uint32_t sample_checksum(std::span<const std::byte> stored, std::int32_t label) {

@@ -36,13 +36,14 @@ struct Job {
 };
 
 DataSet open_source(const PackOptions& options) {
-  if (!options.val.empty()) {
-    const ChosenData data =
-        open_for_training(options.from, options.val, options.split, options.data);
+  DataOptions wishes = options.data;
+  wishes.skips_bad = options.skip_bad;
+  if (!options.val.empty() || wishes.hold_out.fraction > 0) {
+    const ChosenData data = open_for_training(options.from, options.val, options.split, wishes);
     return {data.description, data.notes, {renamed(data.train, "train"), data.val}};
   }
-  if (options.split.empty()) return open_data_set(options.from, options.data);
-  const ChosenData data = open_for_evaluation(options.from, options.split, options.data);
+  if (options.split.empty()) return open_data_set(options.from, wishes);
+  const ChosenData data = open_for_evaluation(options.from, options.split, wishes);
   return {data.description, data.notes, {data.val}};
 }
 
@@ -54,7 +55,7 @@ std::vector<Job> plan(const DataSet& data, Index shard_samples) {
         shard_samples > 0 ? ceil_div(info.size, shard_samples) : usual_shards(info);
     for (Index shard = 0; shard < shards; ++shard) {
       const Index first = shard * shard_samples;
-      jobs.push_back({split, fmt::format("{}-{:05}.h5", info.name, shard),
+      jobs.push_back({split, shard_name(info.name, shard),
                       shard_samples > 0 ? Range{first, std::min(shard_samples, info.size - first)}
                                         : even_share(info.size, shards, shard)});
     }
@@ -62,13 +63,22 @@ std::vector<Job> plan(const DataSet& data, Index shard_samples) {
   return jobs;
 }
 
-std::uint64_t fingerprint_of(const DataSet& data, const PackOptions& options) {
+// Collective. Of every byte of the source, which the ranks read in shares. Only rank 0's counts.
+std::uint64_t fingerprint_of(const DataSet& data, const PackOptions& options, const Team& team) {
   std::uint64_t hash = hash_of(std::array{options.shard_samples, options.resize});
+  if (!options.data.conventions) hash = hash_of(std::string("no conventions"), hash);
   for (const SplitPtr& split : data.splits) {
     const SplitInfo& info = split->info();
-    hash = hash_of(std::array<std::uint64_t, 2>{split->fingerprint(), std::uint64_t(info.classes)},
+    std::uint64_t digest = 0;
+    if (!split->fingerprint_covers_all()) {
+      const std::uint64_t own = digest_of(*split, even_share(info.size, team.size, team.rank));
+      for (const std::string& part : team.all_gather(std::to_string(own)))
+        digest += std::stoull(part);
+    }
+    if (team.rank != 0) continue;
+    hash = hash_of(std::array{split->fingerprint(), digest, std::uint64_t(info.classes),
+                              hash_of_names(info.class_names)},
                    hash_of(info.name + info.shape_text(), hash));
-    for (const std::string& name : info.class_names) hash = hash_of(name, hash);
   }
   return hash;
 }
@@ -95,10 +105,17 @@ class Destination {
     if (has_index && read_index(out_).source == source && open_indexed(out_, shards)) {
       return true;
     }
+    if (has_index && read_index(out_).format < kShardFormat) {
+      reject(
+          "{} already holds shards of an earlier release. They can be used as they are, but do not "
+          "tell whether their source has changed; give another --out, or remove them and "
+          "index.json",
+          out_.string());
+    }
     if (has_index || !shards.empty()) {
       reject(
-          "{} already holds another data set, or this one packed with other options; give another "
-          "--out, or remove its shards and index.json",
+          "{} already holds another data set, or this one before a change or packed with other "
+          "options; give another --out, or remove its shards and index.json",
           out_.string());
     }
     return false;
@@ -148,7 +165,8 @@ Share write_share(const DataSet& data, const PackOptions& options, const Team& t
     // Image files come class by class; arrays keep the order that their makers gave them.
     const bool mixes = info.encoded && !info.checksummed;
     const SampleOrder mixed(info.size, 0, 0);
-    ShardWriter shard(options.out / kStagingName / jobs[i].file, conversion.form());
+    ShardWriter shard(options.out / kStagingName / jobs[i].file, conversion.form(),
+                      jobs[i].positions.first == 0);
     for (Index at = jobs[i].positions.first; at < jobs[i].positions.end(); ++at) {
       try {
         conversion.add(mixes ? mixed[at] : at, shard);
@@ -192,11 +210,13 @@ PackReport pack(const PackOptions& options, const Team& team) try {
   }
   const DataSet data = open_source(options);
   PackReport report{.description = data.description, .notes = data.notes};
+  for (const SplitPtr& split : data.splits) {
+    if (split->info().encoded) reject_if_blank(*split);
+  }
   std::optional<Destination> destination;
-  std::uint64_t source = 0;
+  const std::uint64_t source = fingerprint_of(data, options, team);
   std::string existing;
   if (team.rank == 0) {
-    source = fingerprint_of(data, options);
     destination.emplace(options.out);
     if (destination->holds(source)) existing = to_json(read_index(options.out));
     if (existing.empty()) destination->begin();

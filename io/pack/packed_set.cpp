@@ -153,7 +153,15 @@ class PackedSplit final : public Split {
     return place_of_row(shards_[shard].path(), row);
   }
 
-  std::uint64_t fingerprint() const override { return hash_of(info().shape_text(), checksum_); }
+  // Checkpoints keep it, so the wording that it covers is part of their format.
+  std::uint64_t fingerprint() const override {
+    std::string form = info().shape_text();
+    constexpr std::string_view kFiles = "image files";
+    if (const std::size_t at = form.find(kFiles); at != std::string::npos)
+      form.replace(at, kFiles.size(), "JPEG or PNG");
+    return hash_of(form, checksum_);
+  }
+  bool fingerprint_covers_all() const override { return true; }
 
   void read_pixels(Index sample, std::span<std::byte> pixels) const override {
     const auto [shard, row] = runs_.locate(sample);
@@ -179,6 +187,19 @@ DataSet set_of(const fs::path& folder, const PackIndex& index) {
   return data;
 }
 
+std::vector<std::string> names_kept_beside(const fs::path& shard, const ShardEntry& entry) {
+  const fs::path index = shard.parent_path() / kIndexName;
+  const fs::path first = shard.parent_path() / shard_name(entry.info.name, 0);
+  std::vector<std::string> names;
+  if (fs::exists(index))
+    names = index_from_json(read_whole_file(index, kMaxTextBytes), index).class_names;
+  if (hash_of_names(names) != entry.names_hash && fs::exists(first))
+    names = h5::Reader(first).attribute_texts("/", "class_names").value_or(names);
+  if (hash_of_names(names) == entry.names_hash) return names;
+  reject("{} leaves its class names to {} or {}; put one of them beside it", shard.string(),
+         kIndexName, first.filename().string());
+}
+
 }  // namespace
 
 std::vector<SplitInfo> splits_of(const PackIndex& index) {
@@ -201,10 +222,6 @@ std::vector<SplitInfo> splits_of(const PackIndex& index) {
     info.class_names = index.class_names;
     info.mean = moments.mean();
     info.deviation = moments.deviation();
-    for (std::size_t c = 0; c < info.mean.size(); ++c) {
-      // A channel that never changes, such as alpha, must not be divided by zero.
-      if (info.deviation[c] <= 1e-6 * std::abs(info.mean[c])) info.deviation[c] = 1;
-    }
   }
   return splits;
 }
@@ -250,6 +267,10 @@ std::optional<DataSet> open_packed(const Paths& files) {
     if (!text || text->size() != 1) return std::nullopt;
     PackIndex own = index_from_json(text->front(), path);
     own.class_names = reader.attribute_texts("/", "class_names").value_or(own.class_names);
+    if (own.shards.size() == 1 && own.class_names.empty() && own.shards[0].names_hash != 0) {
+      const bool are_known = hash_of_names(index.class_names) == own.shards[0].names_hash;
+      own.class_names = are_known ? index.class_names : names_kept_beside(path, own.shards[0]);
+    }
     if (index.shards.empty()) index.class_names = own.class_names;
     if (own.shards.size() != 1 || own.class_names != index.class_names ||
         (!own.class_names.empty() && std::ssize(own.class_names) != own.shards[0].info.classes)) {

@@ -8,13 +8,20 @@ namespace lockstep::io {
 namespace {
 
 constexpr Index kPieceBytes = Index{1} << 20;
+constexpr std::size_t kFewNameBytes = 1024;
 
 }  // namespace
 
-ShardWriter::ShardWriter(const std::filesystem::path& path, const SplitInfo& form)
+ShardWriter::ShardWriter(const std::filesystem::path& path, const SplitInfo& form, bool is_first)
     : path_(path),
       entry_{.file = path.filename(), .info = form},
-      spool_(File::scratch(path.parent_path())) {}
+      spool_(File::scratch(path.parent_path())) {
+  std::size_t name_bytes = 0;
+  for (const std::string& name : form.class_names) name_bytes += name.size() + 1;
+  if (is_first || name_bytes <= kFewNameBytes) return;
+  entry_.names_hash = hash_of_names(form.class_names);
+  entry_.info.class_names = {};
+}
 
 void ShardWriter::add(std::span<const std::byte> stored, std::int32_t label,
                       const std::string& source) {
@@ -39,7 +46,7 @@ Index ShardWriter::write_tables() const {
   Index longest_source = 0;
   for (const std::string& source : sources_)
     longest_source = std::max(longest_source, std::ssize(source));
-  h5::Writer::Room room{info.size * (16 + longest_source) + 64 * info.channels, spooled_bytes_};
+  h5::Writer::Room room{info.size * (16 + longest_source) + 96 * info.channels, spooled_bytes_};
   for (const std::string& name : info.class_names) room.written += 2 * (32 + std::ssize(name));
   h5::Writer writer(path_, room);
   writer.attribute("/", "format_version", kShardFormat);

@@ -9,8 +9,8 @@ namespace lockstep::io {
 // HDF5 must know their total size before it can give them one plain place.
 class ShardWriter {
  public:
-  // `form` describes the split as it is stored.
-  ShardWriter(const std::filesystem::path& path, const SplitInfo& form);
+  // `form` describes the split as it is stored. Only its first shard gets a long list of names.
+  ShardWriter(const std::filesystem::path& path, const SplitInfo& form, bool is_first);
 
   // `source` is empty for every sample or for none.
   void add(std::span<const std::byte> stored, std::int32_t label, const std::string& source);

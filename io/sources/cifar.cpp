@@ -53,7 +53,7 @@ Part cifar_part(const fs::path& path, Index label_bytes, const DataOptions& opti
                                                : is_coarse ? "coarse_label_names.txt"
                                                            : "batches.meta.txt");
   if (fs::exists(names)) {
-    part.info.class_names = pieces_of(read_whole_file(names, kMaxTextBytes), "\r\n");
+    part.info.class_names = pieces_of(read_text_file(names, kMaxTextBytes), "\r\n");
   }
   for (Index row = 0; row < part.info.size; ++row) {
     std::byte label{};
@@ -85,7 +85,7 @@ std::optional<DataSet> open_cifar(const Paths& files, const DataOptions& options
     parts[split.empty() ? "train" : split].push_back(cifar_part(file, label_bytes, options));
   }
   if (parts.empty()) return std::nullopt;
-  add_splits(data, std::move(parts));
+  add_splits(data, std::move(parts), options);
   return data;
 }
 

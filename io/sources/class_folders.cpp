@@ -1,15 +1,11 @@
-// A folder for each class, with or without train/ and val/ or test/ above them.
+// A folder for each class or a list of labels, with or without train/ and val/ or test/ above them.
 
 #include <algorithm>
 #include <array>
 #include <map>
 
-#include "io/files/file.h"
-#include "io/files/file_kind.h"
-#include "io/files/hash.h"
-#include "io/images/codec.h"
-#include "io/images/common_form.h"
-#include "io/limits.h"
+#include "io/sources/image_files.h"
+#include "io/sources/label_list.h"
 #include "io/sources/sources.h"
 #include "io/sources/split_names.h"
 #include "io/text.h"
@@ -19,96 +15,24 @@ namespace lockstep::io {
 namespace fs = std::filesystem;
 namespace {
 
-// Names are relative to the root, and share one string: ImageNet has over a million.
-struct ImageFiles {
-  fs::path root;
-  std::string names;
-  std::vector<std::size_t> ends{0};
-  std::vector<std::int32_t> labels;
-
-  Index size() const { return std::ssize(labels); }
-  std::string name(Index i) const { return names.substr(ends[i], ends[i + 1] - ends[i]); }
-  fs::path path(Index i) const { return root / name(i); }
-
-  void add(const fs::path& file, Index label) {
-    const std::string& whole = file.native();
-    names += whole.substr(whole.find_first_not_of('/', root.native().size()));
-    ends.push_back(names.size());
-    labels.push_back(static_cast<std::int32_t>(label));
-  }
-};
-
-class FolderSplit final : public Split {
- public:
-  FolderSplit(SplitInfo info, ImageFiles files)
-      : Split(std::move(info)), files_(std::move(files)) {}
-
-  std::int32_t label(Index sample) const override { return files_.labels.at(sample); }
-  std::string source(Index sample) const override { return files_.name(sample); }
-  std::string place(Index sample) const override { return files_.path(sample); }
-
-  // Every file's name and size, and the bytes of some.
-  std::uint64_t fingerprint() const override {
-    std::uint64_t hash = hash_of(files_.labels, hash_of(files_.names));
-    const Index stride = files_.size() / 512 + 1;
-    for (Index sample = 0; sample < files_.size(); ++sample) {
-      std::error_code ignored;
-      hash = hash_of(std::array{fs::file_size(files_.path(sample), ignored)}, hash);
-      if (sample % stride != 0) continue;
-      try {
-        hash = hash_of(File::for_reading(files_.path(sample)).head(Index{1} << 20), hash);
-      } catch (const Error&) {  // it is reported, or skipped, when it is decoded
-      }
-    }
-    return hash;
-  }
-
-  void read_encoded(Index sample, std::vector<std::byte>& bytes) const override {
-    const File file = File::for_reading(files_.path(sample));
-    const Index size = file.size();
-    if (size > kMaxImageFileBytes) {
-      reject("{} has {} bytes, and the limit for an image is {}", place(sample), size,
-             kMaxImageFileBytes);
-    }
-    bytes.resize(size);
-    file.read_at(0, bytes);
-  }
-
- private:
-  ImageFiles files_;
-};
-
-// A file that is named as an image counts as one, so that a broken or unsupported image is
-// reported. Any other file counts if its content is an image's.
-bool is_image(const fs::path& file) {
-  constexpr std::string_view kExtensions[] = {".jpg", ".jpeg", ".png",  ".jpe",  ".jfif", ".bmp",
-                                              ".gif", ".tif",  ".tiff", ".webp", ".heic", ".ppm"};
-  if (std::ranges::count(kExtensions, lower_case(file.extension().string())) > 0) return true;
-  try {
-    const FileKind kind = kind_of(File::for_reading(file).head(8));
-    return kind == FileKind::jpeg || kind == FileKind::png;
-  } catch (const Error&) {
-    return false;
-  }
-}
-
 // An archive's own folder, above the splits or the classes, is not the only class.
 bool only_wraps(const Listing& listing) {
   if (listing.folders.size() != 1 || fs::is_symlink(listing.folders[0])) return false;
   const Listing inner = list_folder(listing.folders[0]);
-  return inner.folders.size() > 1 && std::ranges::none_of(inner.files, is_image);
+  return inner.folders.size() > 1 && std::ranges::none_of(inner.files, is_image_file);
 }
 
 class FolderScan {
  public:
-  FolderScan(fs::path root, const DataOptions& options)
-      : root_(std::move(root)), may_lack_labels_(options.labels_optional) {}
+  FolderScan(fs::path root, const DataOptions& options, DataSet& data)
+      : root_(std::move(root)), options_(options), data_(data) {}
 
-  // Null if the folder holds no class folders, nor images that may do without.
-  SplitPtr split_in(const fs::path& folder, const std::string& name) {
+  // Adds nothing if the folder holds no images with labels, nor images that may do without.
+  void add_split(const fs::path& folder, const std::string& name) {
     const Listing listing = list_folder(folder);
-    if (only_wraps(listing)) return split_in(listing.folders[0], name);
-    SplitInfo info{.name = name};
+    if (only_wraps(listing) && !names_labels_file(options_))
+      return add_split(listing.folders[0], name);
+    SplitInfo info{.name = name, .conventions = options_.conventions, .names_are_sorted = true};
     ImageFiles files{root_};
     for (const fs::path& of_class : listing.folders) {
       const Index before = files.size();
@@ -116,40 +40,29 @@ class FolderScan {
       if (files.size() > before) {
         info.class_names.push_back(of_class.filename());
       } else {
-        ignore(of_class / "");
+        leave_out_folder(of_class);
       }
     }
-    // With more loose images than folders, the folders are no classes, and all is there to predict.
-    if (may_lack_labels_ &&
-        std::ranges::count_if(listing.files, is_image) >= std::ssize(info.class_names)) {
+    const Index in_classes = files.size();
+    for (const fs::path& file : listing.files) {
+      if (is_image_file(file)) files.add(file, 0);
+    }
+    if (files.size() == 0 || add_if_listed(folder, info, files, in_classes)) return;
+    for (const fs::path& file : listing.files) {
+      if (!is_image_file(file)) ignore(file);
+    }
+
+    if (options_.labels_optional && files.size() > in_classes) {  // every image is to be predicted
+      info.labelled = false;
       info.class_names.clear();
       std::ranges::fill(files.labels, 0);
+    } else if (in_classes == 0) {
+      if (unlabelled_.empty()) unlabelled_ = folder;
+      return;
+    } else {
+      leave_out_loose(files, in_classes);
     }
-    info.labelled = !info.class_names.empty();
-    for (const fs::path& file : listing.files) {
-      const bool is_loose = !info.labelled && is_image(file);
-      if (is_loose && may_lack_labels_) {
-        files.add(file, 0);
-      } else {
-        if (is_loose && unlabelled_.empty()) unlabelled_ = folder;
-        ignore(file);
-      }
-    }
-    return files.size() == 0 ? nullptr : make_split(std::move(info), std::move(files));
-  }
-
-  static SplitPtr make_split(SplitInfo info, ImageFiles files) {
-    info.size = files.size();
-    info.classes = std::max<Index>(1, std::ssize(info.class_names));
-    find_common_form(info, [&](Index sample) {
-      const File file = File::for_reading(files.path(sample));
-      try {
-        return read_header(bytes_of(file.head(4096)));
-      } catch (const BadImage&) {  // a thumbnail or a colour profile may come first
-        return read_header(bytes_of(file.head(Index{4} << 20)));
-      }
-    });
-    return std::make_shared<FolderSplit>(std::move(info), std::move(files));
+    add(std::move(info), std::move(files));
   }
 
   void ignore(const fs::path& path) {
@@ -165,10 +78,73 @@ class FolderScan {
   const fs::path& unlabelled() const { return unlabelled_; }
 
  private:
+  void add(SplitInfo info, ImageFiles files) {
+    for (Index i = 0; i < files.size() && !options_.skips_bad; ++i)
+      reject_if_unreadable(files.path(i));
+    data_.splits.push_back(split_of_files(std::move(info), std::move(files)));
+  }
+
+  bool add_if_listed(const fs::path& folder, const SplitInfo& by_folders, const ImageFiles& files,
+                     Index in_classes) {
+    const bool has_classes = by_folders.class_names.size() > 1 && files.size() <= in_classes + 1;
+    const std::optional<LabelList> list = find_label_list(folder, files, has_classes, options_);
+    if (!list) return false;
+    data_.description = kListedImages;
+    add_note(data_, fmt::format("labels are read from {}", list->origin));
+    std::map<std::string, ImageFiles> by_split;
+    for (Index i = 0; i < files.size(); ++i) {
+      if (list->labels[i] < 0) {
+        add_note(data_, fmt::format("skipped: {} is not in the list", files.path(i).string()));
+        continue;
+      }
+      const std::string& split = list->splits.empty() ? by_folders.name : list->splits[i];
+      by_split.try_emplace(split, ImageFiles{root_})
+          .first->second.add(files.path(i), list->labels[i]);
+    }
+    for (auto& [split, own] : by_split) {
+      if (data_.find(split))
+        reject("{} names the split '{}', and so does a folder; keep one of them", list->origin,
+               split);
+      add({.name = split,
+           .conventions = options_.conventions,
+           .classes = std::ranges::max(list->labels) + 1,
+           .class_names = list->class_names,
+           .names_are_sorted = !list->class_names.empty()},
+          std::move(own));
+    }
+    return true;
+  }
+
+  // One picture beside the classes is taken for a preview of the set.
+  void leave_out_loose(ImageFiles& files, Index in_classes) {
+    if (files.size() > in_classes + 1 && !options_.skips_bad) {
+      reject(
+          "{} and {} more images lie beside the class folders, and so have no class; move them "
+          "(`trainer pack --skip-bad` leaves them out)",
+          files.path(in_classes).string(), files.size() - in_classes - 1);
+    }
+    for (Index i = in_classes; i < files.size(); ++i) ignore(files.path(i));
+    files.keep_first(in_classes);
+  }
+
+  void leave_out_folder(const fs::path& folder) {
+    for (const fs::path& file : list_folder(folder).files) {
+      const std::string name = lower_case(file.filename().string());
+      if (options_.skips_bad ||
+          !(name.ends_with(".npy") || name.ends_with(".nii") || name.ends_with(".nii.gz")))
+        continue;
+      reject(
+          "{} is no image, and its folder has none, so that class would be left out; convert its "
+          "files to PNG or TIFF, or move the folder",
+          file.string());
+    }
+    ignore(folder / "");
+  }
+
   void add_images(const fs::path& folder, Index label, int depth, ImageFiles& files) {
     const Listing listing = list_folder(folder);
     for (const fs::path& file : listing.files)
-      is_image(file) ? files.add(file, label) : ignore(file);
+      is_image_file(file) ? files.add(file, label) : ignore(file);
     for (const fs::path& inner : listing.folders) {
       const std::string target = fs::canonical(inner) / "";
       if (depth > 32 || (fs::canonical(folder) / "").native().starts_with(target)) {
@@ -180,7 +156,8 @@ class FolderScan {
   }
 
   fs::path root_;
-  bool may_lack_labels_;
+  const DataOptions& options_;
+  DataSet& data_;
   fs::path unlabelled_;
   std::vector<std::string> ignored_;
   Index ignored_count_ = 0;
@@ -212,12 +189,19 @@ std::map<std::string, fs::path> split_folders(const Listing& listing) {
   const auto holds_classes = [](const fs::path& folder) {
     const Listing inner = list_folder(folder);
     return !inner.folders.empty() &&
-           std::ranges::count_if(inner.files, is_image) < std::ssize(inner.folders);
+           std::ranges::count_if(inner.files, is_image_file) < std::ssize(inner.folders);
   };
   Paths named = listing.folders;
   std::erase_if(named, [&](const fs::path& folder) { return split_of(folder).empty(); });
   const std::size_t others = listing.folders.size() - named.size();
-  if (others > kMostOtherFolders || (others > 0 && std::ranges::none_of(named, holds_classes))) {
+  const auto has_folder = [&](const char* split) {
+    return std::ranges::any_of(named, [&](const fs::path& folder) {
+      return split_of(folder) == split && words_of(folder.filename().string()).size() == 1;
+    });
+  };
+  const bool are_splits = (has_folder("train") && (has_folder("val") || has_folder("test"))) ||
+                          std::ranges::any_of(named, holds_classes);
+  if (others > kMostOtherFolders || (others > 0 && !are_splits)) {
     return {};
   }
   if (named.size() == 1 && split_of(named[0]) == "train")
@@ -239,8 +223,8 @@ std::optional<DataSet> open_class_folders(const fs::path& folder, const DataOpti
   const Listing listing = list_folder(folder);
   std::map<std::string, fs::path> splits = split_folders(listing);
   if (splits.empty() && only_wraps(listing)) return std::nullopt;
-  FolderScan scan(folder, options);
   DataSet data{.description = "class folders"};
+  FolderScan scan(folder, options, data);
   if (splits.empty()) {
     const std::string named = split_named_in(fs::canonical(folder).filename().string());
     splits[named.empty() ? "train" : named] = folder;
@@ -252,13 +236,12 @@ std::optional<DataSet> open_class_folders(const fs::path& folder, const DataOpti
       }
     }
   }
-  for (const auto& [name, path] : splits) {
-    if (SplitPtr split = scan.split_in(path, name)) data.splits.push_back(std::move(split));
-  }
+  for (const auto& [name, path] : splits) scan.add_split(path, name);
   if (!scan.unlabelled().empty()) {
-    const std::string complaint =
-        fmt::format("the images in {} have no labels; put them into one folder for each class",
-                    scan.unlabelled().string());
+    const std::string complaint = fmt::format(
+        "the images in {} have no labels; put them into one folder for each class, or list them "
+        "with their classes in a CSV file beside them",
+        scan.unlabelled().string());
     if (data.splits.empty()) reject("{}", complaint);
     add_note(data, complaint);
   }
@@ -275,7 +258,9 @@ DataSet open_lone_image(const fs::path& file, const DataOptions& options) {
   ImageFiles files{file.parent_path()};
   files.add(file, 0);
   return {.description = "one image",
-          .splits = {FolderScan::make_split({.name = "val", .labelled = false}, std::move(files))}};
+          .splits = {
+              split_of_files({.name = "val", .conventions = options.conventions, .labelled = false},
+                             std::move(files))}};
 }
 
 }  // namespace lockstep::io

@@ -101,12 +101,14 @@ void read_labels(const h5::Reader& file, const h5::Dataset& labels, const DataOp
   }
   if (is_one_hot) add_note(notes, "the labels are one-hot");
   if (is_one_hot) part.info.classes = width;
+  const Unpacking unpacking = options.conventions ? Unpacking(file, labels) : Unpacking();
   const Index piece_rows = (Index{1} << 16) / width + 1;
   std::vector<double> values;
   for (Index first = 0; first < labels.rows(); first += piece_rows) {
     const Range rows{first, std::min(piece_rows, labels.rows() - first)};
     values.resize(rows.count * width);
     file.read(labels, rows, h5::Number::f64, values.data());
+    std::ranges::transform(values, values.begin(), unpacking);
     for (std::size_t at = 0; at < values.size(); at += is_one_hot ? width : 1) {
       const Index row = std::ssize(part.labels);
       part.labels.push_back(is_one_hot ? hot_column(std::span(values).subspan(at, width), part, row)
@@ -115,10 +117,11 @@ void read_labels(const h5::Reader& file, const h5::Dataset& labels, const DataOp
   }
 }
 
-Part part_of(const h5::Reader& file, const Hdf5Choice& choice, const DataOptions& options,
-             DataSet& notes) {
+Part part_of(const h5::Reader& file, const h5::Reader& labels_file, const Hdf5Choice& choice,
+             const DataOptions& options, DataSet& notes) {
   Part part{.file = file.path(),
             .info = {.size = choice.images.rows(),
+                     .conventions = options.conventions,
                      .labelled = choice.labels.has_value(),
                      .class_names = choice.class_names}};
   if (part.info.size == 0) return part;
@@ -132,9 +135,13 @@ Part part_of(const h5::Reader& file, const Hdf5Choice& choice, const DataOptions
   } else {
     find_layout(choice, options, part, notes);
     file.require_whole(choice.images);
+    if (options.conventions) part.unpacking = Unpacking(file, choice.images);
     attach_pixels(file, choice.images, part, notes);
   }
-  if (choice.labels) read_labels(file, *choice.labels, options, part, notes);
+  if (!choice.labels) return part;
+  part.file = labels_file.path();  // for the messages
+  read_labels(labels_file, *choice.labels, options, part, notes);
+  part.file = file.path();
   return part;
 }
 
@@ -146,10 +153,32 @@ std::string split_of_file(const fs::path& file, bool others_are_named) {
   return has_shard_name(file) ? stem.substr(0, stem.rfind('-')) : stem;
 }
 
+// For each file of images, the file of its labels, if they have their own. Those leave `files`.
+std::map<fs::path, fs::path> take_labels_files(Paths& files, const DataOptions& options) {
+  std::map<fs::path, fs::path> found;
+  if (names_labels_file(options)) {
+    std::erase_if(files,
+                  [&](const fs::path& file) { return fs::equivalent(file, options.labels); });
+    if (files.size() != 1)
+      reject("--labels {} can label only one file of images; name that", options.labels);
+    return {{files[0], options.labels}};
+  }
+  Paths near = files.size() > 1 ? files : list_folder(fs::absolute(files[0]).parent_path()).files;
+  std::erase_if(near, [](const fs::path& file) {
+    return !names_labels(file) || !(has_hdf5_name(file) || is_netcdf_or_matlab(file));
+  });
+  for (const fs::path& file : files) {
+    if (const auto labels = labels_file_for(file, near)) found[file] = *labels;
+  }
+  for (const auto& [images, labels] : found) std::erase(files, labels);
+  return found;
+}
+
 }  // namespace
 
 DataSet open_plain_hdf5(const Paths& files, const DataOptions& options) {
   Paths ordered = files;
+  const std::map<fs::path, fs::path> labels_files = take_labels_files(ordered, options);
   std::ranges::sort(ordered, in_natural_order);
   const bool any_is_named = std::ranges::any_of(
       files, [](const fs::path& file) { return !split_named_in(file.stem().string()).empty(); });
@@ -158,9 +187,21 @@ DataSet open_plain_hdf5(const Paths& files, const DataOptions& options) {
   for (const fs::path& path : ordered) {
     const h5::Reader file(path);
     DataOptions for_file = options;
-    for_file.labels_optional |= files.size() > 1 && split_of_file(path, any_is_named) == "test";
-    std::vector<Hdf5Choice> choices = choose_datasets(file, for_file, data);
+    if (names_labels_file(options)) for_file.labels.clear();
+    DataOptions for_images = for_file;
+    const bool has_labels_file = labels_files.contains(path);
+    for_images.labels_optional |=
+        has_labels_file || (files.size() > 1 && split_of_file(path, any_is_named) == "test");
+    for_images.inherits_labels |= has_labels_file;  // they may be in the other file
+    std::vector<Hdf5Choice> choices = choose_datasets(file, for_images, data);
     for (Hdf5Choice& choice : choices) {
+      std::optional<h5::Reader> other;
+      if (has_labels_file && (!choice.labels || names_labels_file(options))) {
+        choose_labels_in(other.emplace(labels_files.at(path)), for_file, choice, data);
+        add_note(data, fmt::format("the labels of {} are in {}", path.filename().string(),
+                                   other->path().filename().string()));
+      }
+      const h5::Reader& labels_file = other ? *other : file;
       std::string split = choice.split;
       // `images` beside `test_images` are the training set, whatever the file is called.
       if (split.empty()) split = choices.size() > 1 ? "train" : split_of_file(path, any_is_named);
@@ -168,18 +209,18 @@ DataSet open_plain_hdf5(const Paths& files, const DataOptions& options) {
         split = "other";
       }
       const bool may_lack_labels = options.labels_optional || split == "test";
-      if (may_lack_labels && choice.labels && is_placeholder(file, *choice.labels))
+      if (may_lack_labels && choice.labels && is_placeholder(labels_file, *choice.labels))
         choice.labels.reset();
       if (!choice.labels && !options.labels_optional) {
         add_note(data, fmt::format("'{}' in {} has no labels and is left out", choice.images.name,
                                    path.string()));
         continue;
       }
-      parts[split].push_back(part_of(file, choice, options, data));
+      parts[split].push_back(part_of(file, labels_file, choice, options, data));
     }
   }
   settle_text_labels(parts, options, data);
-  add_splits(data, std::move(parts));
+  add_splits(data, std::move(parts), options);
   return data;
 }
 

@@ -4,6 +4,7 @@
 #include <map>
 #include <nlohmann/json.hpp>
 
+#include "io/sources/hdf5_conventions.h"
 #include "io/sources/sources.h"
 #include "io/sources/split_names.h"
 #include "io/text.h"
@@ -17,9 +18,10 @@ using h5::Element;
 using Datasets = std::vector<Dataset>;
 
 constexpr std::string_view kImageWords =
-    "image images img imgs x data pixels input inputs features pictures photos";
-constexpr std::string_view kLabelWords = "label labels y target targets class classes category";
+    "image images img imgs im ims x data pixels input inputs features pictures photos";
 constexpr std::string_view kOtherWords = "id ids idx index indices weight weights mean std";
+constexpr std::string_view kMatlabOrder =
+    "in MATLAB, permute the images to H x W x C x N or H x W x N";
 constexpr std::string_view kNameWords = "name names list";
 
 // The words that tell a dataset's role: those of its own name, without the split's.
@@ -141,7 +143,20 @@ class Chooser {
       : file_(file),
         options_(options),
         notes_(notes),
-        all_(file.datasets(std::bind_front(may_be_data, options))) {}
+        all_(file.datasets(std::bind_front(may_be_data, options))) {
+    std::erase_if(all_, [&](const Dataset& d) { return is_scaffolding(file, d); });
+  }
+
+  void choose_labels_for(Hdf5Choice& choice) {
+    Dataset images = choice.images;
+    images.name.clear();
+    Datasets candidates = those(options_.labels.empty() ? all_ : named(options_.labels, "--labels"),
+                                [&](auto& d) { return may_label(d, images); });
+    prefer(candidates, [&](auto& d) { return split_named_in(d.name) == choice.split; });
+    if (candidates.empty()) refuse_labels(choice.images.description());
+    choice.labels = the_one(candidates, kLabelWords, "labels");
+    choice.class_names = class_names_in(file_, all_, *choice.labels, notes_);
+  }
 
   std::vector<Hdf5Choice> choose() {
     std::map<std::string, Datasets> by_split;
@@ -152,8 +167,9 @@ class Chooser {
     std::string without_labels;
     for (auto& [split, candidates] : by_split) {
       prefer(candidates, [&](auto& d) { return !label_candidates(d).empty(); });
-      prefer(candidates,
-             [&](auto& d) { return d.rank() != 2 || mentions(d, "image images img imgs pixels"); });
+      prefer(candidates, [&](auto& d) {
+        return d.rank() != 2 || mentions(d, "image images img imgs ims pixels");
+      });
       const bool has_labels = !label_candidates(candidates[0]).empty();
       // Such as a mean image beside the splits, or a contest's test set.
       if (!has_labels && (!options_.labels_optional || (split.empty() && by_split.size() > 1))) {
@@ -163,6 +179,8 @@ class Chooser {
         continue;
       }
       Hdf5Choice choice{split, the_one(candidates, kImageWords, "images")};
+      choice.is_from_matlab = options_.conventions && is_from_matlab(file_, choice.images);
+      if (choice.is_from_matlab && !has_labels) reject_if_samples_come_first(choice.images);
       if (has_labels) {
         choice.labels = the_one(label_candidates(choice.images), kLabelWords, "labels");
         choice.class_names = class_names_in(file_, all_, *choice.labels, notes_);
@@ -170,10 +188,14 @@ class Chooser {
       choices.push_back(std::move(choice));
     }
     if (choices.empty()) refuse_labels(without_labels);
-    if (choices.size() == 1 && choices[0].split.empty() && marks_splits_by_row()) {
-      add_note(notes_,
-               "the file seems to assign its rows to splits, but splits are told only by "
-               "name, so all rows count as one split");
+    if (choices.size() == 1 && choices[0].split.empty() && choices[0].labels &&
+        !options_.labels_optional && options_.images.empty() &&
+        marks_splits_by_row(choices[0].images)) {
+      reject(
+          "{} seems to assign its rows to splits, but splits are told only by name. Save each "
+          "split "
+          "as a dataset of its own, or give --images {} to take all rows as one",
+          file_.path().string(), choices[0].images.name);
     }
     return choices;
   }
@@ -187,8 +209,9 @@ class Chooser {
     if (found.empty()) {
       found = those(all_, [&](auto& d) { return role_words(d.name) == role_words(path); });
     }
-    const bool may_lack =
-        name == options_.labels && options_.inherits_labels && options_.labels_optional;
+    const bool may_lack = name == options_.labels
+                              ? options_.inherits_labels && options_.labels_optional
+                              : options_.inherits_images;
     if (found.empty() && !may_lack) {
       reject("{} has no dataset '{}'; give {} one of: {}", file_.path().string(), name, option,
              described(all_));
@@ -197,7 +220,7 @@ class Chooser {
   }
 
   Datasets image_candidates() const {
-    const bool is_named = !options_.images.empty();
+    const bool is_named = !options_.images.empty() && !named(options_.images, "--images").empty();
     Datasets found = those(is_named ? named(options_.images, "--images") : all_, may_be_images);
     if (!is_named) {
       const Datasets labels =
@@ -222,14 +245,15 @@ class Chooser {
     const bool is_given = is_named && pool.size() == 1 && !options_.images.empty();
     // Where the file says which are its labels, no other column stands in for them.
     const bool has_usual_labels = std::ranges::any_of(all_, [&](const Dataset& d) {
-      return mentions(d, "label labels y target targets") && !names_classes(d) &&
+      return mentions(d, "label labels lbl lbls y target targets") && !names_classes(d) &&
              are_siblings(d, images) && split_named_in(d.name) == split_named_in(images.name);
     });
     Datasets found = those(pool, [&](const Dataset& d) {
       if (!may_label(d, images)) return false;
       if (!is_given && split_named_in(d.name) != split_named_in(images.name)) return false;
       if (is_named || mentions(d, kLabelWords)) return true;
-      return !has_usual_labels && d.is_numeric() && !mentions(d, kOtherWords) &&
+      const bool is_coordinate = file_.has_attribute(d.name, "REFERENCE_LIST");
+      return !has_usual_labels && !is_coordinate && d.is_numeric() && !mentions(d, kOtherWords) &&
              !mentions(d, kImageWords);
     });
     if (images.name.find('/') != std::string::npos)
@@ -238,11 +262,22 @@ class Chooser {
   }
 
   // Such as Fuel's attribute `split`, or a dataset `is_train` or `test_indices`.
-  bool marks_splits_by_row() const {
-    return std::ranges::count(file_.attribute_names("/"), "split") > 0 ||
-           std::ranges::any_of(all_, [](const Dataset& d) {
-             return mentions(d, "split splits fold") || !split_named_in(d.name).empty();
+  bool marks_splits_by_row(const Dataset& images) const {
+    // Fuel's is a table. An attribute of text only says which split the file is.
+    return (file_.has_attribute("/", "split") && !file_.attribute_texts("/", "split")) ||
+           std::ranges::any_of(all_, [&](const Dataset& d) {
+             if (d.rank() == 0 || d.row_elements() != 1) return false;
+             if (d.rows() == images.rows())
+               return mentions(d, "split splits") || !split_named_in(d.name).empty();
+             return !split_named_in(d.name).empty() && mentions(d, "id ids idx index indices");
            });
+  }
+
+  // MATLAB's N x H x W x C has its channels where the samples should be.
+  void reject_if_samples_come_first(const Dataset& images) const {
+    if (images.rank() < 4 || images.rows() > 4 || images.extents[1] <= 4) return;
+    reject("{}: the samples of '{}' seem to come first; {}", file_.path().string(), images.name,
+           kMatlabOrder);
   }
 
   bool has_labels_of_other_length(const std::string& split) const {
@@ -254,8 +289,9 @@ class Chooser {
   [[noreturn]] void refuse_labels(const std::string& images) const {
     reject(
         "{} has no labels for {}: there must be one for each image, named with --labels; it has "
-        "{}",
-        file_.path().string(), images, described(all_));
+        "{}{}",
+        file_.path().string(), images, described(all_),
+        !all_.empty() && is_from_matlab(file_, all_[0]) ? fmt::format("; {}", kMatlabOrder) : "");
   }
 
   Dataset the_one(const Datasets& candidates, std::string_view usual, const char* role) const {
@@ -287,6 +323,29 @@ class Chooser {
 std::vector<Hdf5Choice> choose_datasets(const h5::Reader& file, const DataOptions& options,
                                         DataSet& notes) {
   return Chooser(file, options, notes).choose();
+}
+
+void choose_labels_in(const h5::Reader& file, const DataOptions& options, Hdf5Choice& choice,
+                      DataSet& notes) {
+  Chooser(file, options, notes).choose_labels_for(choice);
+}
+
+std::optional<std::filesystem::path> labels_file_for(
+    const std::filesystem::path& images, const std::vector<std::filesystem::path>& files) {
+  const auto without = [](const std::filesystem::path& file, std::string_view vocabulary) {
+    const std::vector<std::string> known = pieces_of(vocabulary, " ");
+    std::vector<std::string> words = words_of(file.stem().string());
+    const auto role =
+        std::ranges::find_first_of(words.rbegin(), words.rend(), known.begin(), known.end());
+    const bool has_role = role != words.rend();
+    if (has_role) words.erase(std::next(role).base());
+    return std::pair(words, has_role);
+  };
+  const std::vector<std::string> stem = without(images, kImageWords).first;
+  for (const std::filesystem::path& file : files) {
+    if (file != images && without(file, kLabelWords) == std::pair(stem, true)) return file;
+  }
+  return std::nullopt;
 }
 
 }  // namespace lockstep::io

@@ -13,10 +13,19 @@ struct Hdf5Choice {
   h5::Dataset images;
   std::optional<h5::Dataset> labels;
   std::vector<std::string> class_names;
+  bool is_from_matlab = false;
 };
 
 // One choice for each split. Refuses, listing what there is, where there is doubt.
 std::vector<Hdf5Choice> choose_datasets(const h5::Reader& file, const DataOptions& options,
                                         DataSet& notes);
+
+// Gives `choice` the labels and class names that `file` has for its images, which lie elsewhere.
+void choose_labels_in(const h5::Reader& file, const DataOptions& options, Hdf5Choice& choice,
+                      DataSet& notes);
+
+// The file among `files` that is named as `images` is, but for labels: train_y.h5 for train_x.h5.
+std::optional<std::filesystem::path> labels_file_for(
+    const std::filesystem::path& images, const std::vector<std::filesystem::path>& files);
 
 }  // namespace lockstep::io

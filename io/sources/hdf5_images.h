@@ -11,7 +11,7 @@ void find_layout(const Hdf5Choice& choice, const DataOptions& options, Part& par
 // Sets the part's pixel type and the way to read its rows.
 void attach_pixels(const h5::Reader& file, const h5::Dataset& images, Part& part, DataSet& notes);
 
-// The same two for a dataset that holds JPEG or PNG files.
+// The same two for a dataset that holds image files.
 void attach_image_files(const h5::Reader& file, const h5::Dataset& images, Part& part);
 
 }  // namespace lockstep::io

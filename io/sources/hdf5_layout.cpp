@@ -79,7 +79,8 @@ std::optional<Layout> given_layout(const Extents& row, Index values, const Given
 }
 
 std::optional<Layout> detected_layout(const Extents& row, const Hdf5Choice& choice) {
-  const bool is_shard = choice.images.name == "images";  // which is channels last by definition
+  // Both have their channels last by definition.
+  const bool is_shard = choice.images.name == "images" || choice.is_from_matlab;
   if (row.size() == 1) {
     const Index side = std::llround(std::sqrt(static_cast<double>(row[0])));
     return side * side == row[0] ? std::optional(Layout{side, side}) : std::nullopt;
@@ -108,15 +109,17 @@ std::optional<Layout> detected_layout(const Extents& row, const Hdf5Choice& choi
 
 void find_layout(const Hdf5Choice& choice, const DataOptions& options, Part& part, DataSet& notes) {
   const h5::Dataset& images = choice.images;
-  const Extents row(images.extents.begin() + 1, images.extents.end());
+  Extents row(images.extents.begin() + 1, images.extents.end());
+  if (choice.is_from_matlab) std::ranges::reverse(row);
   if (images.row_elements() > kMaxArrayImageValues) {
     reject("{}: each image of {} has over {} values, which is the limit", part.file.string(),
            images.description(), kMaxArrayImageValues);
   }
-  const bool is_given = !options.shape.empty();
-  const std::optional<Layout> layout =
-      is_given ? given_layout(row, images.row_elements(), parse_shape(options.shape))
-               : detected_layout(row, choice);
+  bool is_given = !options.shape.empty();
+  std::optional<Layout> layout;
+  if (is_given) layout = given_layout(row, images.row_elements(), parse_shape(options.shape));
+  if (!layout && options.inherits_shape) is_given = false;
+  if (!is_given) layout = detected_layout(row, choice);
   if (!layout && is_given) {
     reject("{}: --shape {} does not fit the rows of {}", part.file.string(), options.shape,
            images.description());
@@ -133,7 +136,10 @@ void find_layout(const Hdf5Choice& choice, const DataOptions& options, Part& par
   part.info.height = layout->height;
   part.info.width = layout->width;
   part.info.channels = layout->channels;
-  part.channels_first = layout->channels_first && layout->channels > 1;
+  part.channels_first = layout->channels_first != choice.is_from_matlab && layout->channels > 1;
+  part.columns_first = choice.is_from_matlab;
+  if (choice.is_from_matlab)
+    add_note(notes, "the file is MATLAB's, so its axes are read in reverse");
   if (row.size() == 3 && !layout->channels_first && layout->channels <= kMostUsualChannels) return;
   add_note(notes, fmt::format("rows of {} are read as {}x{} images with {}{}", extents_text(row),
                               layout->height, layout->width,

@@ -116,16 +116,23 @@ DType pixel_type_of(const h5::Reader& file, const h5::Dataset& images, DataSet& 
   file.read(images, rows, h5::Number::i64, values.data());
   const bool are_bytes = images.element_bytes > 2 && std::ranges::all_of(values, is_byte);
   add_note(notes, fmt::format("the {}-bit integer pixels are read as {}", 8 * images.element_bytes,
-                              are_bytes ? "bytes" : "floats, so --scale is 1 unless given"));
+                              are_bytes ? "bytes" : "floats"));
   return are_bytes ? DType::u8 : DType::f32;
 }
 
 }  // namespace
 
 void attach_pixels(const h5::Reader& file, const h5::Dataset& images, Part& part, DataSet& notes) {
-  part.info.pixel_type = pixel_type_of(file, images, notes);
+  const bool is_packed = part.unpacking.is_scaled();
+  part.info.pixel_type = is_packed ? DType::f32 : pixel_type_of(file, images, notes);
+  if (!part.info.has_floats() && part.unpacking.allows_nan()) {  // bytes have no room for NaN
+    part.info.pixel_type = DType::f32;
+    part.info.float_white = 255;
+  }
+  if (is_packed) add_note(notes, "the images are unpacked by their scale_factor and add_offset");
   const Index total_bytes = part.info.size * part.info.image_bytes();
-  const bool is_native = images.element == h5::Element::u8 || images.element == h5::Element::f32;
+  const bool is_native =
+      images.element == (part.info.has_floats() ? h5::Element::f32 : h5::Element::u8);
   if (is_native && images.offset >= 0) {
     part.read_row = rows_in_file(part.file, images.offset, part.info.image_bytes());
   } else if (ScratchSpace::can_spare(total_bytes)) {
@@ -146,7 +153,7 @@ void attach_image_files(const h5::Reader& file, const h5::Dataset& images, Part&
   std::vector<std::byte> bytes;
   find_common_form(part.info, [&](Index row) {
     file.read_blob(images, row, bytes);
-    return read_header(bytes);
+    return read_header(bytes, part.info.conventions);
   });
   part.read_encoded = [rows = std::make_shared<LibraryRows>(part, images)](Index row, auto& out) {
     rows->read_file(row, out);

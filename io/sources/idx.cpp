@@ -184,7 +184,7 @@ std::optional<DataSet> open_idx(const Paths& files, const DataOptions& options) 
   }
   if (parts.empty()) return std::nullopt;
   DataSet data{.description = "IDX files"};
-  add_splits(data, std::move(parts));
+  add_splits(data, std::move(parts), options);
   return data;
 }
 

@@ -14,23 +14,38 @@
 namespace lockstep::io {
 namespace {
 
+// From the part's order of axes to H x W x C.
 template <std::size_t kBytes>
-void interleave(const std::byte* planes, Index channels, Index area, std::byte* pixels) {
+void reorder(const std::byte* stored, const Part& part, std::byte* pixels) {
+  const SplitInfo& is = part.info;
+  const Index pixel = part.channels_first ? 1 : is.channels;
+  const Index down = part.columns_first ? pixel : pixel * is.width;
+  const Index across = part.columns_first ? pixel * is.height : pixel;
+  const Index deep = part.channels_first ? is.height * is.width : 1;
+  const Index height = is.height, width = is.width, channels = is.channels;
   for (Index c = 0; c < channels; ++c) {
-    for (Index i = 0; i < area; ++i) {
-      std::memcpy(pixels + (i * channels + c) * kBytes, planes + (c * area + i) * kBytes, kBytes);
+    for (Index y = 0; y < height; ++y) {
+      for (Index x = 0; x < width; ++x) {
+        std::memcpy(pixels + ((y * width + x) * channels + c) * kBytes,
+                    stored + (y * down + x * across + c * deep) * kBytes, kBytes);
+      }
     }
   }
 }
 
-bool all_finite(std::span<const std::byte> pixels) {
-  bool finite = true;
-  for (std::size_t at = 0; at < pixels.size(); at += sizeof(float)) {
-    float value = 0;
-    std::memcpy(&value, &pixels[at], sizeof value);
-    finite &= std::isfinite(value);
+// False if a value is not finite, and the file does not mark it as missing.
+bool unpack_floats(std::span<float> values, const Unpacking& unpacking) {
+  bool is_sound = true;
+  if (!unpacking.is_needed()) {
+    for (const float value : values) is_sound &= std::isfinite(value);
+    return is_sound;
   }
-  return finite;
+  for (float& value : values) {
+    is_sound &= unpacking.allows_nan() || !std::isnan(value);
+    value = static_cast<float>(unpacking(value));
+    is_sound &= !std::isinf(value);
+  }
+  return is_sound;
 }
 
 class JoinedSplit final : public Split {
@@ -57,18 +72,23 @@ class JoinedSplit final : public Split {
 
   void read_pixels(Index sample, std::span<std::byte> pixels) const override {
     const auto [part, row] = runs_.locate(sample);
-    const bool is_float = info().pixel_type == DType::f32;
-    if (parts_[part].channels_first) {
-      thread_local std::vector<std::byte> planes;
-      planes.resize(pixels.size());
-      parts_[part].read_row(row, planes);
-      const auto transpose = is_float ? interleave<sizeof(float)> : interleave<1>;
-      transpose(planes.data(), info().channels, info().height * info().width, pixels.data());
+    const Part& own = parts_[part];
+    if (own.channels_first || own.columns_first) {
+      thread_local std::vector<std::byte> stored;
+      stored.resize(pixels.size());
+      own.read_row(row, stored);
+      (info().has_floats() ? reorder<sizeof(float)> : reorder<1>)(stored.data(), own,
+                                                                  pixels.data());
     } else {
-      parts_[part].read_row(row, pixels);
+      own.read_row(row, pixels);
     }
-    if (is_float && !all_finite(pixels)) {
-      reject("{}: the image holds NaN or infinity; mend or remove it", place(sample));
+    if (info().has_floats() &&
+        !unpack_floats({reinterpret_cast<float*>(pixels.data()), pixels.size() / sizeof(float)},
+                       own.unpacking)) {
+      reject(
+          "{}: the image holds NaN or infinity; mend or remove it, or mark such values as missing "
+          "with the dataset's attribute _FillValue",
+          place(sample));
     }
   }
 
@@ -114,6 +134,7 @@ SplitInfo joined_info(const std::string& name, std::vector<Part>& parts) {
   SplitInfo info = parts[0].info;
   info.name = name;
   info.size = 0;
+  info.names_are_sorted = std::ranges::all_of(parts, &Part::names_are_labels);
   info.class_names = merge_class_names(parts);
   info.classes = std::ssize(info.class_names);
   for (const Part& part : parts) {
@@ -122,6 +143,8 @@ SplitInfo joined_info(const std::string& name, std::vector<Part>& parts) {
         info.height = info.width = 0;
       }
       info.channels = std::max(info.channels, part.info.channels);
+      if (part.info.has_floats()) info.pixel_type = DType::f32;
+      info.float_white = std::max(info.float_white, part.info.float_white);
     } else if (part.info.shape_text() != info.shape_text()) {
       reject("{} holds images of {}, but {} of {}; the files of a split must agree",
              part.file.string(), part.info.shape_text(), parts[0].file.string(), info.shape_text());
@@ -137,7 +160,8 @@ SplitInfo joined_info(const std::string& name, std::vector<Part>& parts) {
 }
 
 // Labels are never shifted on a guess, but the signs of a shift or of a stray label are reported.
-std::string doubt_about_labels(const std::map<std::string, std::vector<Part>>& splits) {
+std::string doubt_about_labels(const std::map<std::string, std::vector<Part>>& splits,
+                               const DataOptions& options) {
   std::vector<bool> occurs;
   std::string largest;
   for (const auto& [name, parts] : splits) {
@@ -153,6 +177,7 @@ std::string doubt_about_labels(const std::map<std::string, std::vector<Part>>& s
     }
   }
   const Index unused = std::count(occurs.begin(), occurs.end(), false);
+  reject_a_stray_label(std::ssize(occurs), unused, largest, options);
   if (2 * unused > std::ssize(occurs)) {
     return fmt::format(
         "the largest label is {} ({}), but {} smaller ones never occur; give "
@@ -172,19 +197,40 @@ ReadRow rows_in_file(const std::filesystem::path& file, Index offset, Index stri
 }
 
 std::int32_t checked_label(double stored, const DataOptions& options, const Part& part, Index row) {
+  return checked_label(stored, options, [&] { return place_of_row(part.file, row); });
+}
+
+std::int32_t checked_label(double stored, const DataOptions& options,
+                           const std::function<std::string()>& place) {
   const Index base = options.label_base.value_or(0);
+  if (std::isnan(stored)) reject("{}: the label is missing or NaN; mend or remove it", place());
   if (stored != std::floor(stored)) {
-    reject("{}: the label {} is not a whole number; name the class labels with --labels",
-           place_of_row(part.file, row), stored);
+    reject("{}: the label {} is not a whole number; name the class labels with --labels", place(),
+           stored);
   }
   const double label = stored - static_cast<double>(base);
   if (label < 0 || label >= kMaxClasses) {
     reject(
         "{}: the label {} is out of range, as labels count from {} and there are at most {} "
         "classes; mend the data, or check --label-base",
-        place_of_row(part.file, row), stored, base, kMaxClasses);
+        place(), stored, base, kMaxClasses);
   }
   return static_cast<std::int32_t>(label);
+}
+
+void reject_a_stray_label(Index classes, Index unused, const std::string& place,
+                          const DataOptions& options) {
+  // A sample of a set with many classes also leaves most unused, but not so many.
+  constexpr Index kUsualClasses = 1 << 15, kMostUnusedForEach = 100;
+  const Index used = classes - unused;
+  if (options.classes > 0 || options.outputs > 0 ||
+      (unused <= kMostUnusedForEach * used && (classes <= kUsualClasses || unused <= 10 * used)) ||
+      classes <= 1000)
+    return;
+  reject(
+      "{}: the label {} would make {} classes, of which only {} occur; mend it, or give --classes "
+      "{} if there are so many",
+      place, classes - 1 + options.label_base.value_or(0), classes, used, classes);
 }
 
 std::string place_of_row(const std::filesystem::path& file, Index row) {
@@ -201,8 +247,9 @@ std::pair<std::size_t, Index> RunFinder::locate(Index sample) const {
   return {start - starts_.begin(), sample - *start};
 }
 
-void add_splits(DataSet& data, std::map<std::string, std::vector<Part>> parts) {
-  add_note(data, doubt_about_labels(parts));
+void add_splits(DataSet& data, std::map<std::string, std::vector<Part>> parts,
+                const DataOptions& options) {
+  add_note(data, doubt_about_labels(parts, options));
   for (auto& [name, of_split] : parts) {
     std::erase_if(of_split, [](const Part& part) { return part.info.size == 0; });
     if (of_split.empty()) continue;

@@ -5,6 +5,7 @@
 #include <map>
 
 #include "io/data/data_set.h"
+#include "io/sources/hdf5_conventions.h"
 
 namespace lockstep::io {
 
@@ -15,6 +16,8 @@ struct Part {
   std::filesystem::path file;
   SplitInfo info;  // its size, the form of its images, and any class names
   bool channels_first = false;
+  bool columns_first = false;     // the image is stored transposed
+  Unpacking unpacking;            // of floats
   bool names_are_labels = false;  // the names are only those that occur, so other parts add more
   std::vector<std::int32_t> labels;
   ReadRow read_row;
@@ -26,6 +29,13 @@ ReadRow rows_in_file(const std::filesystem::path& file, Index offset, Index stri
 
 // The class that a stored label stands for; refuses one that is not a whole number in range.
 std::int32_t checked_label(double stored, const DataOptions& options, const Part& part, Index row);
+
+std::int32_t checked_label(double stored, const DataOptions& options,
+                           const std::function<std::string()>& place);
+
+// Refuses a largest label, at `place`, that lies far beyond all others.
+void reject_a_stray_label(Index classes, Index unused, const std::string& place,
+                          const DataOptions& options);
 
 std::string place_of_row(const std::filesystem::path& file, Index row);   // for messages
 std::string source_of_row(const std::filesystem::path& file, Index row);  // for tables
@@ -42,6 +52,7 @@ class RunFinder {
 };
 
 // Joins each split's parts, in their order, and adds the splits to `data`.
-void add_splits(DataSet& data, std::map<std::string, std::vector<Part>> parts);
+void add_splits(DataSet& data, std::map<std::string, std::vector<Part>> parts,
+                const DataOptions& options);
 
 }  // namespace lockstep::io

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "io/files/file_kind.h"
+#include "io/sources/split_names.h"
 #include "io/text.h"
 
 namespace lockstep::io {
@@ -29,6 +31,19 @@ bool has_hdf5_name(const fs::path& file) {
   const std::string extension = lower_case(file.extension().string());
   return extension == ".h5" || extension == ".hdf5" || extension == ".hdf" || extension == ".he5";
 }
+
+bool is_netcdf_or_matlab(const fs::path& file) {
+  const std::string extension = lower_case(file.extension().string());
+  return (extension == ".nc" || extension == ".nc4" || extension == ".mat") &&
+         kind_of_file(file) == FileKind::hdf5;
+}
+
+bool names_labels_file(const DataOptions& options) {
+  const fs::path path = options.labels;
+  return path.has_extension() && fs::is_regular_file(path);
+}
+
+bool names_labels(const fs::path& file) { return has_word(file.stem().string(), kLabelWords); }
 
 bool has_shard_name(const fs::path& file) {
   const std::string stem = file.stem();

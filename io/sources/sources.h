@@ -26,7 +26,13 @@ struct Listing {
 Listing list_folder(const std::filesystem::path& folder);
 
 bool has_hdf5_name(const std::filesystem::path& file);
-bool has_shard_name(const std::filesystem::path& file);  // train-00003.h5
+bool is_netcdf_or_matlab(const std::filesystem::path& file);  // of the kinds that are HDF5
+bool has_shard_name(const std::filesystem::path& file);       // train-00003.h5
+
+bool names_labels_file(const DataOptions& options);    // --labels, and not a dataset or a column
+bool names_labels(const std::filesystem::path& file);  // by a word of its name, such as "y"
+inline constexpr auto kListedImages =
+    "listed images";  // describes a set whose labels are in a list
 
 void add_note(DataSet& data, const std::string& note);  // unless it is there already
 

@@ -1,5 +1,7 @@
 #include "io/sources/split_names.h"
 
+#include <algorithm>
+
 #include "io/text.h"
 
 namespace lockstep::io {
@@ -9,7 +11,9 @@ constexpr std::pair<std::string_view, std::string_view> kSplitWords[] = {
     {"train", "train"}, {"training", "train"}, {"trn", "train"},    {"val", "val"},
     {"valid", "val"},   {"validation", "val"}, {"validate", "val"}, {"dev", "val"},
     {"eval", "val"},    {"test", "test"},      {"testing", "test"}, {"t10k", "test"}};
-constexpr std::string_view kGluedWords[] = {"x", "y", "set", "data", "images", "labels"};
+constexpr std::string_view kGluedWords[] = {"x",   "y",    "set", "data", "image",  "images",
+                                            "img", "imgs", "im",  "ims",  "label",  "labels",
+                                            "lbl", "lbls", "lab", "labs", "target", "targets"};
 
 // Takes "xtrain" and "testset" apart.
 void add_word(std::vector<std::string>& words, const std::string& word) {
@@ -43,6 +47,11 @@ std::vector<std::string> words_of(std::string_view name) {
   std::vector<std::string> words;
   for (const std::string& word : pieces_of(lower_case(spaced), " _-./()[],")) add_word(words, word);
   return words;
+}
+
+bool has_word(std::string_view name, std::string_view vocabulary) {
+  const std::vector<std::string> words = words_of(name);
+  return std::ranges::find_first_of(words, pieces_of(vocabulary, " ")) != words.end();
 }
 
 std::string split_named_in(std::string_view name) {

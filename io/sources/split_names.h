@@ -11,4 +11,10 @@ std::vector<std::string> words_of(std::string_view name);
 // "train", "val" or "test" if a word of the name means one of them; otherwise empty.
 std::string split_named_in(std::string_view name);
 
+inline constexpr std::string_view kLabelWords =
+    "label labels lbl lbls lab labs y target targets class classes category";
+
+// Whether a word of the name is among those of `vocabulary`, which has spaces between them.
+bool has_word(std::string_view name, std::string_view vocabulary);
+
 }  // namespace lockstep::io

@@ -7,7 +7,14 @@
 
 namespace lockstep {
 
-enum class Purpose : std::uint64_t { weights = 1, order, augment, dropout, generated_data };
+enum class Purpose : std::uint64_t {
+  weights = 1,
+  order,
+  augment,
+  dropout,
+  generated_data,
+  hold_out
+};
 
 // Counter-based random numbers: a value depends on the path of keys that leads to it and on no
 // state, so it is the same on every rank, thread and device, and after every resume.

@@ -34,6 +34,7 @@ struct Parameter {
   // Of a split classifier: the rows of `file_shape` that this rank has. They are the first rows of
   // `shape`, which is the same on all ranks; the rest of it is zero.
   Range own_rows;
+  bool is_frozen = false;
 
   Range own_elements() const;  // among those of `file_shape`
   bool is_weight() const { return role == Role::filter || role == Role::dense_weights; }
@@ -44,6 +45,7 @@ struct Statistic {
   std::string layer;
   Index channels = 0;
   Index values_per_sample = 0;  // in each channel
+  bool is_frozen = false;       // training uses it as evaluation does, and leaves it alone
 };
 
 // What a node does to its layer's result in the same pass over memory.

@@ -17,6 +17,7 @@ struct ParameterTensors {
 
 struct StatisticTensors {
   Tensor running_mean, running_variance;
+  bool is_frozen = false;
   Tensor drift, drift_squares;  // as gradients are: see BatchNormCoefficients
 };
 

@@ -30,6 +30,25 @@ std::string describe_nodes(const mpi::Cluster& cluster) {
   return text;
 }
 
+void announce_frozen(Log& log, const Graph& graph) {
+  std::vector<std::string> names;
+  for (const Parameter& parameter : graph.parameters) {
+    if (parameter.is_frozen) names.push_back(parameter.name);
+  }
+  if (!names.empty())
+    log.info("         {} frozen: {}", counted(std::ssize(names), "tensor"), io::listed(names, 4));
+}
+
+// "sgd, lr 0.05, momentum 0.9, schedule constant"
+std::string describe_update(const Options& options) {
+  std::string text = options.text("optimizer");
+  for (const char* name : {"lr", "momentum", "weight-decay", "schedule", "warmup-epochs"}) {
+    if (options.has(name) && (options.text(name) != "0" || name == std::string("lr")))
+      text += fmt::format(", {} {}", name, options.text(name));
+  }
+  return text;
+}
+
 }  // namespace
 
 void announce_cores(Job& job, const DeviceFacts& device) {
@@ -59,7 +78,7 @@ void announce_cores(Job& job, const DeviceFacts& device) {
     job.log.info("         and {} more; --log-level debug lists all", lines - kMostLines);
 }
 
-void announce_run(Job& job, const io::ChosenData& data, const Graph& graph,
+void announce_run(Job& job, const io::ChosenData& data, const ModelCard& card, const Graph& graph,
                   const Trainer& trainer) {
   Log& log = job.log;
   const io::SplitInfo& train = data.train->info();
@@ -75,6 +94,9 @@ void announce_run(Job& job, const io::ChosenData& data, const Graph& graph,
   log.info("network  {}: {} parameters, input {}, {} classes", graph.name,
            count_text(graph.parameter_count()), graph.input.shape.to_string(),
            graph.logits().channels());
+  announce_frozen(log, graph);
+  log.info("input    {}; augment {}", card.input_text(), job.options.text("augment"));
+  log.info("update   {}", describe_update(job.options));
   if (job.options.real("dropout") > 0 && !graph.has_dropout)
     log.warning("--dropout has no effect: {} has no dropout", graph.name);
 

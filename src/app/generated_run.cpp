@@ -15,9 +15,9 @@ GeneratedRun::GeneratedRun(Job& job) {
   data =
       generated_data_for(card_for_training(job, nullptr, nullptr).network, options.integer("batch"))
           .train;
-  const ModelCard card = card_for_training(job, &data->info(), nullptr);
+  const ModelCard card = card_for_training(job, data.get(), nullptr);
   graph = network_for(job, card.network);
-  settings = trainer_options(options, data->info(), card.normalization);
+  settings = trainer_options(options, data->info(), card);
   back_end = job.open_back_end();
   settings.workers = job.loader_threads(back_end.device->facts());
   announce_cores(job, back_end.device->facts());

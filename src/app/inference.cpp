@@ -2,14 +2,32 @@
 
 #include <chrono>
 
+#include "io/data/hold_out.h"
 #include "kernels/mpi/agreement.h"
 #include "src/app/announcements.h"
 #include "src/app/engines.h"
+#include "src/app/pixel_scale.h"
 #include "src/app/settings.h"
+#include "src/plan/memory_fit.h"
 #include "src/runtime/number_text.h"
 
 namespace lockstep {
 namespace {
+
+// Of the run's own data, what it has not trained on.
+void take_held_out_part(io::ChosenData& data, const LoadedModel& loaded) {
+  const auto fraction = loaded.run_options.find("val-fraction");
+  if (fraction == loaded.run_options.end() || data.val->info().name != "train") return;
+  try {
+    const io::SplitPtr part = io::hold_out(data.val, {std::stod(fraction->second),
+                                                      std::stoull(loaded.run_options.at("seed"))})
+                                  .second;
+    if (fmt::format("{:016x}", part->fingerprint()) != loaded.val_fingerprint) return;
+    data.val = part;
+    data.description += ", as far as the run held it out";
+  } catch (const Error&) {  // too small to be the run's
+  }
+}
 
 io::ChosenData open_data(Job& job, const std::string& command, const LoadedModel& loaded) {
   const Options& options = job.options;
@@ -18,17 +36,29 @@ io::ChosenData open_data(Job& job, const std::string& command, const LoadedModel
   if (learnt_generated_set && !options.has("data"))
     return generated_data_for(card_for_inference(job, nullptr, loaded).network, 1);
   Options inherited = options;
-  for (const char* name : {"labels", "label-base"}) {
-    if (loaded.card.label_options.contains(name))
-      inherited.assume(name, loaded.card.label_options.at(name));
+  for (const auto& [name, value] : loaded.card.data_options) {
+    // A file of labels belongs to the images that it came with.
+    const bool is_file =
+        name == "labels" && value.find('.') != std::string::npos && std::filesystem::exists(value);
+    const bool is_same_data = loaded.run_options.contains("data") &&
+                              loaded.run_options.at("data") == options.text("data");
+    if (find_option(name) != nullptr && (!is_file || is_same_data)) inherited.assume(name, value);
   }
   io::DataOptions wishes = data_options(inherited);
   wishes.inherits_labels = !options.has("labels") && !options.has("label-base");
+  wishes.inherits_images = !options.has("images");
+  wishes.inherits_shape = !options.has("shape");
   wishes.outputs = wishes.classes = loaded.card.network.classes;
   wishes.class_names = loaded.card.class_names;
+  wishes.learnt_plain_labels = loaded.card.learnt_plain_labels;
   wishes.channels = loaded.channels();
   wishes.labels_optional = command == "predict";
-  return io::open_for_evaluation(options.required("data", command), options.text("split"), wishes);
+  read_like(options, loaded, wishes);
+  io::ChosenData data =
+      io::open_for_evaluation(options.required("data", command), options.text("split"), wishes);
+  if (command == "eval" && !options.has("split")) take_held_out_part(data, loaded);
+  io::reject_if_blank(*data.val);
+  return data;
 }
 
 }  // namespace
@@ -36,6 +66,7 @@ io::ChosenData open_data(Job& job, const std::string& command, const LoadedModel
 Inference::Inference(Job& job, const std::string& command, bool verifies) : job_(job) {
   const Options& options = job.options;
   LoadedModel loaded = load_model(job, options.required("load", command));
+  require_input_scale(options, loaded);
   take_precision(job, loaded);
   io::ChosenData data;
   on_every_rank(job.world(), [&] { data = open_data(job, command, loaded); });
@@ -48,7 +79,7 @@ Inference::Inference(Job& job, const std::string& command, bool verifies) : job_
     job.log.warning("this runs in fp32; --precision {} repeats the training run's own validation",
                     trained->second);
   }
-  card_ = card_for_inference(job, &split_->info(), loaded);
+  on_every_rank(job.world(), [&] { card_ = card_for_inference(job, split_.get(), loaded); });
   graph_ = network_for(job, card_.network);
   const Weights weights = exact_weights(graph_, std::move(loaded.weights), loaded.file);
 
@@ -57,6 +88,7 @@ Inference::Inference(Job& job, const std::string& command, bool verifies) : job_
   job.log.info("data     {}: split '{}', {}", data.description, split_->info().name,
                counted(split_->info().size, "sample"));
   for (const std::string& note : data.notes) job.log.warning("{}", note);
+  job.log.info("input    {}", card_.input_text());
 
   prepare(engine_, *back_end_.device, weights, true);
   if (!verifies) return;
@@ -69,13 +101,24 @@ void Inference::prepare(Runner& runner, Device& device, const Weights& weights, 
   const DeviceFacts facts = device.facts();
   const DType activations = optimised ? compute_format(options).activations : DType::f32;
   Evaluator::Options wishes{.batch = ceil_div(options.integer("batch"), job_.world().size()),
-                            .centre_crop = card_.centre_crop,
+                            .framing = card_.framing,
+                            .fill = card_.fill(),
                             .workers = job_.loader_threads(facts)};
   if (optimised) wishes.engine = Caches{facts.threads, facts.cache_bytes};
 
   runner.device = &device;
   const ModelTensors& model = runner.model.emplace(
       graph_, BucketOptions(), ComputeFormat{activations, facts.pixel_alignment});
+  on_every_rank(job_.world(), [&] {
+    Evaluator::Options trial = wishes;
+    const auto bytes_for = [&](Index batch) {
+      trial.batch = batch;
+      return Evaluator(model, split_, trial).bytes_needed();
+    };
+    trial.workers = 0;
+    check_evaluation_memory(graph_, std::min(wishes.batch, split_->info().size),
+                            job_.world().size(), facts.free_bytes, bytes_for);
+  });
   Evaluator& evaluator = runner.evaluator.emplace(model, split_, wishes);
   tune(device, evaluator.program());
   share_pool(device, {&evaluator.program()});

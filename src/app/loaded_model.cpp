@@ -7,6 +7,7 @@
 #include "io/formats/engine_file.h"
 #include "io/formats/safetensors.h"
 #include "kernels/mpi/agreement.h"
+#include "src/app/foreign_weights.h"
 #include "src/train/checkpoint.h"
 #include "src/train/checkpoint_reader.h"
 #include "src/train/run_folder.h"
@@ -29,14 +30,10 @@ io::CheckpointFile read_keras(const fs::path& path, Log& log) {
   return file;
 }
 
-void take_keras_facts(Job& job, std::map<std::string, std::string>& metadata, LoadedModel& loaded) {
+void take_keras_facts(std::map<std::string, std::string>& metadata, LoadedModel& loaded) {
   loaded.open_size = static_cast<keras::OpenSize>(std::stoi(metadata["keras.open_size"]));
   loaded.training_notes = metadata["keras.notes"];
-  loaded.has_own_scale = loaded.card.normalization.scale == 1;
-  if (job.options.has("scale")) return;
-  job.log.info("input    {}; --scale, --mean and --std change that",
-               loaded.has_own_scale ? "the model rescales pixels itself, so it gets them raw"
-                                    : "Keras files store no scale, so bytes are divided by 255");
+  loaded.knows_input = loaded.card.normalization.scale == 1;  // it rescales pixels itself
 }
 
 fs::path best_of(const fs::path& path) {
@@ -103,24 +100,12 @@ io::CheckpointFile read_weights(const fs::path& path, Log& log, const io::ReadCh
   return read_run(path, log, read);
 }
 
-// The first filter tells the channels, and the last bias the classes.
-NetworkSpec foreign_network(const std::string& name, const Weights& weights) {
-  NetworkSpec network = usual_spec(name);
-  const Graph graph = build_network(network);
-  for (const NamedTensor& tensor : weights) {
-    const std::string plain = without_wrapper_prefix(tensor.name);
-    if (tensor.values.empty()) continue;
-    if (plain == graph.parameters.front().name && tensor.shape.rank() == 4)
-      network.input[2] = tensor.shape[1];
-    if (plain == graph.parameters.back().name && tensor.shape.rank() == 1)
-      network.classes = tensor.shape[0];
-  }
-  return network;
-}
-
 }  // namespace
 
-LoadedModel load_model(Job& job, const std::string& path) {
+LoadedModel load_model(Job& job, const std::string& given_path) {
+  std::string path = given_path;
+  on_root(job.world(), [&] { path = weights_in_hub_folder(given_path); });
+  path = job.world().broadcast(path);
   io::CheckpointFile file;
   CheckpointReader reader(job.world(), job.options.is_on("shard-classifier"));
   reader.on_root([&](const io::ReadCheckpoint& read) {
@@ -132,21 +117,20 @@ LoadedModel load_model(Job& job, const std::string& path) {
   LoadedModel loaded{path, std::move(file.groups[io::kWeightsGroup])};
   on_every_rank(job.world(), [&] { require_finite(loaded.weights, path); });
   loaded.precision = file.metadata["precision"];
-  if (file.metadata.contains("run"))
-    loaded.run_options = decode({file.metadata}, path).identity.options;
+  if (file.metadata.contains("run")) {
+    const RunIdentity run = decode({file.metadata}, path).identity;
+    loaded.run_options = run.options;
+    loaded.val_fingerprint = run.val_fingerprint;
+  }
   const std::string name = job.options.text("model");
   if (file.metadata.contains("model")) {
     loaded.card = ModelCard::from_json(file.metadata["model"], path);
     if (!name.empty() && loaded.card.network.is_imported())
       reject("{} brings its own network, so leave out --model {}", path, name);
     if (!name.empty()) loaded.card.network.name = name;
-    if (file.metadata.contains("keras.open_size")) take_keras_facts(job, file.metadata, loaded);
+    if (file.metadata.contains("keras.open_size")) take_keras_facts(file.metadata, loaded);
   } else {
-    if (name.empty())
-      reject("{} does not say which network it is for; name that with --model", path);
-    loaded.card = {foreign_network(name, loaded.weights)};
-    loaded.is_foreign = true;
-    loaded.has_own_scale = false;
+    describe_foreign_weights(job, loaded);
   }
   if (job.options.has("class-names")) {
     on_every_rank(job.world(), [&] {
@@ -154,10 +138,13 @@ LoadedModel load_model(Job& job, const std::string& path) {
           io::read_class_names(job.options.text("class-names"), loaded.card.network.classes);
     });
   }
-  for (const char* option : {"labels", "label-base"}) {
+  for (const char* option : {"images", "labels", "shape", "label-base"}) {
     if (loaded.run_options.contains(option))
-      loaded.card.label_options[option] = loaded.run_options[option];
+      loaded.card.data_options[option] = loaded.run_options[option];
   }
+  // A run of version 1 does not say so in its card.
+  if (!loaded.run_options.empty())
+    loaded.card.learnt_plain_labels = loaded.card.class_names.empty();
   return loaded;
 }
 

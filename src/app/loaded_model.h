@@ -12,11 +12,13 @@ struct LoadedModel {
   std::string file;
   Weights weights;
   ModelCard card;
-  // Foreign weights tell only their channels and classes. The rest of the card is the usual.
-  bool is_foreign = false;
+  bool is_foreign = false;          // bare tensors, which tell only their channels and classes
+  bool knows_input = true;          // else the card's scale, mean and std are only the usual ones
+  bool has_published_size = false;  // in a config beside the weights
+  bool is_resumed = false;
   std::map<std::string, std::string> run_options;  // of a checkpoint
+  std::string val_fingerprint;                     // likewise
   std::string precision;                           // of an engine
-  bool has_own_scale = true;                       // else the card's is only the usual one
   keras::OpenSize open_size = keras::OpenSize::none;
   std::string training_notes;  // one to a line
 

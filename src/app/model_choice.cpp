@@ -2,14 +2,11 @@
 
 #include <fmt/ranges.h>
 
-#include <algorithm>
-#include <cstdlib>
-#include <numeric>
-#include <utility>
-
 #include "io/data/generated.h"
 #include "io/loader/augmentation.h"
 #include "io/text.h"
+#include "src/app/pixel_scale.h"
+#include "src/app/settings.h"
 #include "src/runtime/number_text.h"
 
 namespace lockstep {
@@ -19,10 +16,8 @@ void take_size(Shape& input, const io::SplitInfo& data) {
   if (!data.varying()) input = {data.height, data.width, input[2]};
 }
 
-// An imported network keeps its input, and images are resized to it, unless it left that open.
-void fit_imported(Shape& input, const io::SplitInfo& data, const LoadedModel& loaded) {
-  if (loaded.open_size == keras::OpenSize::size) take_size(input, data);
-  if (loaded.open_size != keras::OpenSize::shape) return;
+// A flat input takes images of any shape that has so many values.
+void fit_flat_input(Shape& input, const io::SplitInfo& data, const LoadedModel& loaded) {
   const Shape stored{data.height, data.width, data.channels};
   if (!data.varying() && stored.elements() == input.elements()) {
     input = stored;
@@ -30,6 +25,22 @@ void fit_imported(Shape& input, const io::SplitInfo& data, const LoadedModel& lo
     reject("{} takes {} values, but the data's images are {}", loaded.file, input.elements(),
            data.shape_text());
   }
+}
+
+// For weights that name no size. An array's is its own, but the size that image files share is one
+// that another file could take away.
+void choose_open_size(Shape& input, const io::Split& data, const LoadedModel& loaded) {
+  const io::SplitInfo& info = data.info();
+  if (!info.encoded) return take_size(input, info);
+  const bool is_photograph = info.size == 1 && (info.height != info.width ||
+                                                info.height * info.width > io::kSmallImagePixels);
+  if (info.varying() || is_photograph || (info.height == input[0] && info.width == input[1]))
+    return;
+  reject(
+      "{} does not say which size it takes. Give --size {}x{} to use images such as {} as they "
+      "are, "
+      "or --size {} for the usual size",
+      loaded.file, info.height, info.width, data.place(0), input[0]);
 }
 
 void check_channels(const NetworkSpec& network, const io::SplitInfo& data,
@@ -40,112 +51,93 @@ void check_channels(const NetworkSpec& network, const io::SplitInfo& data,
          data.shape_text());
 }
 
-double usual_scale(bool float_pixels) { return float_pixels ? 1 : 1.0 / 255; }
-
-// A scale belongs to a pixel type, and weights from elsewhere bring neither.
-void take_pixel_type(Job& job, ModelCard& card, const io::SplitInfo& data, bool has_own_scale) {
-  const bool floats = data.pixel_type != DType::u8;
-  if (floats == std::exchange(card.float_pixels, floats) || job.options.has("scale")) return;
-  card.normalization.scale *= usual_scale(floats) / usual_scale(!floats);
-  if (!has_own_scale) return;
-  job.log.warning(
-      "the network was trained on {}, and this data has {}; taking floats to run from 0 to 1, the "
-      "scale is {}. --scale overrides that",
-      floats ? "bytes" : "floats", floats ? "floats" : "bytes", card.normalization.scale);
-}
-
-// Six digits read well in config.ini.
-std::vector<double> scaled(std::vector<double> values, double scale) {
-  for (double& value : values)
-    value = std::strtod(fmt::format("{:.6g}", value * scale).c_str(), nullptr);
-  return values;
-}
-
 void apply_options(const Options& options, ModelCard& card) {
   NetworkSpec& network = card.network;
-  if (options.has("size"))
-    network.input = {options.integer("size"), options.integer("size"), network.input[2]};
+  if (const auto size = given_size(options))
+    network.input = {size->first, size->second, network.input[2]};
   network.classes = options.integer("classes", network.classes);
   if (std::ssize(card.class_names) > network.classes) card.class_names.clear();
+  if (options.has("conventions")) card.conventions = options.is_on("conventions");
+}
 
-  Normalization& normalization = card.normalization;
-  normalization.scale = options.real("scale", normalization.scale);
-  for (const auto& [name, values] :
-       {std::pair{"mean", &normalization.mean}, {"std", &normalization.deviation}}) {
-    if (options.has(name)) *values = options.reals(name);
-    if (values->size() == 1 || std::ssize(*values) == network.input[2]) continue;
-    reject(
-        "--{} {} has {} values, but the images have {}. Give one value, or one for each channel, "
-        "with a point for decimals",
-        name, fmt::join(*values, ","), values->size(), counted(network.input[2], "channel"));
-  }
+// Training may follow its data's size, as the model that it makes keeps that.
+void choose_training_size(Shape& input, const io::SplitInfo& data, const LoadedModel* loaded) {
+  if (loaded == nullptr) return take_size(input, data);
+  if (loaded->open_size == keras::OpenSize::shape) return fit_flat_input(input, data, *loaded);
+  const bool are_photographs = data.encoded && data.height * data.width > io::kSmallImagePixels;
+  const bool keeps_size = loaded->card.network.is_imported()
+                              ? loaded->open_size == keras::OpenSize::none
+                              : are_photographs && loaded->has_published_size;
+  if (!keeps_size) take_size(input, data);
+}
+
+// Makes the options say what was settled.
+void record_choices(Options& options, const ModelCard& card, const io::SplitInfo& data) {
+  const Shape& input = card.network.input;
+  const bool is_implied =
+      card.network.is_imported() || (input[0] == data.height && input[1] == data.width);
+  if (input[0] == input[1] || !is_implied)
+    options.assume("size", fmt::format("{}x{}", input[0], input[1]));
+  options.assume("classes", std::to_string(card.network.classes));
+  options.assume("scale", fmt::to_string(card.normalization.scale));
+  options.assume("mean", fmt::to_string(fmt::join(card.normalization.mean, ",")));
+  options.assume("std", fmt::to_string(fmt::join(card.normalization.deviation, ",")));
 }
 
 }  // namespace
 
-ModelCard card_for_training(Job& job, const io::SplitInfo* data, const LoadedModel* loaded) {
+ModelCard card_for_training(Job& job, const io::Split* data, const LoadedModel* loaded) {
   Options& options = job.options;
   const bool is_imported = loaded != nullptr && loaded->card.network.is_imported();
   if (!is_imported)
     options.assume("model", loaded != nullptr ? loaded->card.network.name : "convnet");
   ModelCard card = loaded != nullptr ? loaded->card : ModelCard{usual_spec(options.text("model"))};
-  card.label_options.clear();  // a checkpoint has them among its options
+  card.data_options.clear();  // a checkpoint has them among its options
   NetworkSpec& network = card.network;
-  if (is_imported && data != nullptr) {
-    fit_imported(network.input, *data, *loaded);
-    check_channels(network, *data, loaded->file);
+  if (options.has("dropout")) network.dropout = options.real("dropout");
+  if (data == nullptr) {
+    apply_options(options, card);
+    settle_scale_for_training(options, card, nullptr, loaded);
+    return card;
+  }
+
+  const io::SplitInfo& info = data->info();
+  choose_training_size(network.input, info, loaded);
+  if (is_imported) {
+    check_channels(network, info, loaded->file);
     for (const std::string& note : io::pieces_of(loaded->training_notes, "\n"))
       job.log.warning("unlike in Keras, {}", note);
   }
-  const bool is_foreign = loaded != nullptr && loaded->is_foreign;
-  const bool turns_grey = data != nullptr && data->channels == 1 && network.input[2] == 3;
-  const bool keeps_normalization =
-      loaded != nullptr && !is_foreign &&
-      (data == nullptr || data->channels == network.input[2] || turns_grey);
-  if (keeps_normalization && turns_grey) {
-    for (auto* values : {&card.normalization.mean, &card.normalization.deviation})
-      *values = scaled({std::reduce(values->begin(), values->end())}, 1.0 / std::ssize(*values));
-  }
-  if (!keeps_normalization)
-    card.normalization = {options.real("scale", usual_scale(card.float_pixels))};
-  if (data != nullptr) {
-    take_pixel_type(job, card, *data, keeps_normalization && loaded->has_own_scale);
-    network.input[2] = data->channels;
-    if (!is_imported) take_size(network.input, *data);
-    network.classes = data->classes;
-    card.class_names = data->class_names;
-    if (!keeps_normalization && !is_foreign && !data->mean.empty()) {
-      card.normalization.mean = scaled(data->mean, card.normalization.scale);
-      card.normalization.deviation = scaled(data->deviation, card.normalization.scale);
-      std::ranges::replace(card.normalization.deviation, 0.0, 1.0);  // a constant channel
-    }
-  }
+  network.input[2] = info.channels;
+  network.classes = info.classes;
+  card.class_names = info.class_names;
+  card.learnt_plain_labels = info.class_names.empty();
+  card.conventions = info.conventions;
   apply_options(options, card);
-  if (options.has("dropout")) network.dropout = options.real("dropout");
-  card.centre_crop = io::Augmentation::parse(options.text("augment")).resized_crop;
-  if (data == nullptr) return card;
-
-  if (network.input[0] == network.input[1])
-    options.assume("size", std::to_string(network.input[0]));
-  options.assume("classes", std::to_string(network.classes));
-  options.assume("scale", fmt::to_string(card.normalization.scale));
-  options.assume("mean", fmt::to_string(fmt::join(card.normalization.mean, ",")));
-  options.assume("std", fmt::to_string(fmt::join(card.normalization.deviation, ",")));
+  settle_scale_for_training(options, card, data, loaded);
+  card.framing = training_framing(
+      options, info, network.input[0], network.input[1],
+      loaded != nullptr && card.takes_centre() ? card.framing.share : io::Framing::kUsualShare);
+  record_choices(options, card, info);
   return card;
 }
 
-ModelCard card_for_inference(Job& job, const io::SplitInfo* data, const LoadedModel& loaded) {
+ModelCard card_for_inference(Job& job, const io::Split* data, const LoadedModel& loaded) {
+  const Options& options = job.options;
   ModelCard card = loaded.card;
+  const bool lacks_size = loaded.open_size == keras::OpenSize::size && !options.has("size");
   if (data != nullptr) {
-    fit_imported(card.network.input, *data, loaded);
-    check_channels(card.network, *data, loaded.file);
-    take_pixel_type(job, card, *data, loaded.has_own_scale);
-    if (loaded.is_foreign) take_size(card.network.input, *data);
-    if (card.class_names.empty()) card.class_names = data->class_names;
-  } else if (loaded.open_size == keras::OpenSize::size && !job.options.has("size")) {
+    if (loaded.open_size == keras::OpenSize::shape)
+      fit_flat_input(card.network.input, data->info(), loaded);
+    check_channels(card.network, data->info(), loaded.file);
+    if (lacks_size) choose_open_size(card.network.input, *data, loaded);
+    if (card.class_names.empty()) card.class_names = data->info().class_names;
+  } else if (lacks_size && card.network.is_imported()) {
     reject("{} takes images of any size, and an export has one; give --size", loaded.file);
   }
-  apply_options(job.options, card);
+  apply_options(options, card);
+  settle_scale_for_inference(options, card, data, loaded);
+  card.framing = with_options(card.framing, options);
   return card;
 }
 

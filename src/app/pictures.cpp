@@ -15,8 +15,12 @@ io::Image render(const std::vector<std::byte>& stored, const ImageView& view, in
   float darkest = 0;
   float brightest = 255;
   if constexpr (std::is_floating_point_v<Pixel>) {
-    const auto [least, most] = std::ranges::minmax(
-        std::span(pixels + view.offset, Index{view.image_height} * view.image_width * channels));
+    float least = INFINITY, most = -INFINITY;
+    for (const float value :
+         std::span(pixels + view.offset, Index{view.image_height} * view.image_width * channels)) {
+      least = std::fmin(least, value);
+      most = std::fmax(most, value);
+    }
     darkest = least;
     brightest = most > least ? most : least + 1;
   }
@@ -30,7 +34,8 @@ io::Image render(const std::vector<std::byte>& stored, const ImageView& view, in
       for (int c = 0; c < image.channels; ++c) {
         const float grey = channels == 3 ? grey_of(values[0], values[1], values[2]) : values[c];
         const float value = view.jitters() ? jitter<Pixel>(values[c], grey, view) : values[c];
-        const float shade = std::clamp((value - darkest) / (brightest - darkest), 0.0F, 1.0F);
+        const float shade =
+            std::fmin(std::fmax((value - darkest) / (brightest - darkest), 0.0F), 1.0F);
         image.at(y, x)[c] = static_cast<std::uint8_t>(std::lrint(255 * shade));
       }
     }
@@ -50,13 +55,14 @@ io::Image render(const io::SplitInfo& info, const std::vector<std::byte>& stored
 io::Image picture_of(const io::Split& split, Index sample) {
   const io::SplitInfo& info = split.info();
   std::vector<std::byte> stored;
-  if (info.encoded) return io::decode_sample(split, sample, stored);
-  stored.resize(info.image_bytes());
-  split.read_pixels(sample, stored);
-  ImageView whole;
-  whole.image_height = whole.height = static_cast<int>(info.height);
-  whole.image_width = whole.width = static_cast<int>(info.width);
-  return render(info, stored, whole, info.height, info.width);
+  return io::with_pixel_type(info, [&]<class Pixel>(Pixel) {
+    const io::ImageOf<Pixel> image = io::read_image<Pixel>(split, sample, stored);
+    stored.assign(image.bytes().begin(), image.bytes().end());
+    ImageView whole;
+    whole.image_height = whole.height = static_cast<int>(image.height);
+    whole.image_width = whole.width = static_cast<int>(image.width);
+    return render(info, stored, whole, image.height, image.width);
+  });
 }
 
 io::Image contact_sheet(const io::SplitPtr& split, const io::LoaderOptions& options) {

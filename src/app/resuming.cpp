@@ -39,6 +39,10 @@ std::string spelt_length(const Values& values) {
   return spelt(values, values.contains("steps") ? "steps" : "epochs");
 }
 
+bool both_differ(const std::string& then, const std::string& now) {
+  return !then.empty() && !now.empty() && then != now;
+}
+
 bool is_inside(const std::filesystem::path& path, const std::filesystem::path& folder) {
   return *std::filesystem::proximate(path, folder).begin() != "..";
 }
@@ -91,8 +95,9 @@ std::optional<Resumed> find_checkpoint(Job& job, const RunFolder* folder) {
 }
 
 bool validates_on_other_data(const Resumed& resumed, const RunIdentity& now) {
-  const std::string& then = resumed.checkpoint.identity.val_fingerprint;
-  return !then.empty() && !now.val_fingerprint.empty() && then != now.val_fingerprint;
+  const RunIdentity& then = resumed.checkpoint.identity;
+  return both_differ(then.val_fingerprint, now.val_fingerprint) ||
+         both_differ(then.val_digest, now.val_digest);
 }
 
 void check_same_run(const Resumed& resumed, const RunIdentity& now, Log& log) {
@@ -113,7 +118,8 @@ void check_same_run(const Resumed& resumed, const RunIdentity& now, Log& log) {
   }
   if (!changes.empty()) reject_change(resumed.file, changes);
 
-  if (then.train_fingerprint != now.train_fingerprint) {
+  if (then.train_fingerprint != now.train_fingerprint ||
+      both_differ(then.train_digest, now.train_digest)) {
     reject_change(resumed.file,
                   fmt::format("the training data differs from what it was made with ({})",
                               spelt(before, "data")));

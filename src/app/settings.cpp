@@ -3,6 +3,7 @@
 #include <array>
 #include <cmath>
 
+#include "io/text.h"
 #include "kernels/base/error.h"
 #include "layers/graph/classifier.h"
 #include "src/train/hooks/hooks.h"
@@ -89,7 +90,10 @@ io::DataOptions data_options(const Options& options) {
   io::DataOptions data{.images = options.text("images"),
                        .labels = options.text("labels"),
                        .shape = options.text("shape"),
-                       .classes = options.integer("classes")};
+                       .classes = options.integer("classes"),
+                       .conventions = options.text("conventions") != "off",
+                       .hold_out = {options.real("val-fraction"),
+                                    static_cast<std::uint64_t>(options.integer("seed"))}};
   if (options.has("label-base")) data.label_base = options.integer("label-base");
   return data;
 }
@@ -130,18 +134,43 @@ UpdateState first_update_state(const Options& options) {
   return {.loss_scale = dynamic ? 0x1p16F : static_cast<float>(options.real("loss-scale", 1))};
 }
 
-io::LoaderOptions training_loader_options(const Options& options, const io::SplitInfo& split) {
+std::optional<std::pair<Index, Index>> given_size(const Options& options) {
+  const std::vector<std::string> sides = io::pieces_of(options.text("size"), "x");
+  if (sides.empty()) return std::nullopt;
+  return std::pair<Index, Index>(std::stoll(sides.front()), std::stoll(sides.back()));
+}
+
+io::Framing with_options(io::Framing framing, const Options& options) {
+  if (options.has("interpolation")) framing.filter = options.choice<io::Filter>("interpolation");
+  if (!options.has("centre-crop")) return framing;
+  if (options.text("centre-crop") == "none") return {io::Framing::Fit::stretch, 1, framing.filter};
+  return {io::Framing::Fit::centre, options.real("centre-crop"), framing.filter};
+}
+
+io::Framing training_framing(const Options& options, const io::SplitInfo& train, Index height,
+                             Index width, double share) {
+  const bool has_resized_crops = io::Augmentation::parse(options.text("augment")).resized_crop;
+  return with_options(io::framing_for_training(train, height, width, has_resized_crops, share),
+                      options);
+}
+
+io::LoaderOptions training_loader_options(const Options& options, const io::Split& split) {
   constexpr Index kPhotoSize = 224;
+  const io::SplitInfo& info = split.info();
+  const auto [height, width] = given_size(options).value_or(
+      info.varying() ? std::pair(kPhotoSize, kPhotoSize) : std::pair(info.height, info.width));
   return {.training = true,
           .augmentation = io::Augmentation::parse(options.text("augment")),
           .seed = static_cast<std::uint64_t>(options.integer("seed")),
-          .height = options.integer("size", split.varying() ? kPhotoSize : split.height),
-          .width = options.integer("size", split.varying() ? kPhotoSize : split.width),
-          .workers = static_cast<int>(options.integer("workers", 1))};
+          .height = height,
+          .width = width,
+          .workers = static_cast<int>(options.integer("workers", 1)),
+          .framing = training_framing(options, info, height, width),
+          .fill = info.has_floats() ? io::statistics_of(split).mean : std::vector<double>()};
 }
 
 TrainerOptions trainer_options(const Options& options, const io::SplitInfo& train,
-                               const Normalization& normalization) {
+                               const ModelCard& card) {
   const auto augmentation = io::Augmentation::parse(options.text("augment"));
   if (augmentation.jitter > 0 && train.channels != 1 && train.channels != 3) {
     reject(
@@ -152,7 +181,9 @@ TrainerOptions trainer_options(const Options& options, const io::SplitInfo& trai
   return {.step = step_options(options),
           .schedule = schedule(options, train),
           .augmentation = augmentation,
-          .normalization = normalization,
+          .normalization = card.normalization,
+          .framing = card.framing,
+          .fill = card.fill(),
           .seed = static_cast<std::uint64_t>(options.integer("seed")),
           .may_recompute = options.text("recompute") == "auto",
           .timing = options.has("timeline") ? Timing::layers : Timing::lanes};

@@ -16,7 +16,11 @@ struct TrainingData {
 // --data and --val, or else the generated set. `loaded` may be null. Not collective.
 TrainingData open_training_data(Job& job, const LoadedModel* loaded);
 
-// Rejects --val without --data.
+// Rejects options that need --data or --load, without those.
 void check_data_options(const Options& options);
+
+// Collective: the ranks read all of the split between them. Empty if it is null, or if its
+// fingerprint covers all of it.
+std::string digest_of(Job& job, const io::SplitPtr& split);
 
 }  // namespace lockstep

@@ -1,5 +1,6 @@
 #include "src/infer/evaluator.h"
 #include "kernels/mpi/agreement.h"
+#include "src/plan/memory_fit.h"
 
 namespace lockstep {
 namespace {
@@ -7,11 +8,12 @@ namespace {
 std::unique_ptr<io::Loader> make_loader(const ModelTensors& model, io::SplitPtr split,
                                         const Evaluator::Options& options) {
   const Shape& input = model.graph->input.shape;
-  return std::make_unique<io::Loader>(
-      std::move(split), io::LoaderOptions{.augmentation = {.resized_crop = options.centre_crop},
-                                          .height = input[0],
-                                          .width = input[1],
-                                          .workers = options.workers});
+  return std::make_unique<io::Loader>(std::move(split),
+                                      io::LoaderOptions{.height = input[0],
+                                                        .width = input[1],
+                                                        .workers = options.workers,
+                                                        .framing = options.framing,
+                                                        .fill = options.fill});
 }
 
 }  // namespace
@@ -23,6 +25,8 @@ Evaluator::Evaluator(const ModelTensors& model, const io::SplitPtr& split, const
       loader_(make_loader(model, split, options)),
       step_(model, InputPacket(batch_, split->info().pixel_type, loader_->pixel_capacity(batch_)),
             options.engine, options.keeps_logits) {}
+
+Index Evaluator::bytes_needed() const { return lockstep::bytes_needed(step_.program, step_.input); }
 
 void Evaluator::prepare(Device& device) {
   std::vector outputs{step_.results};

@@ -21,7 +21,8 @@ class Evaluator {
  public:
   struct Options {
     Index batch = 0;  // on one rank
-    bool centre_crop = false;
+    io::Framing framing;
+    std::vector<double> fill;  // see io::LoaderOptions
     int workers = 1;
     std::optional<Caches> engine;  // see EvaluationStep
     bool keeps_logits = true;
@@ -41,6 +42,7 @@ class Evaluator {
   // Only plans: the step's temporaries need their memory before `prepare`.
   Evaluator(const ModelTensors& model, const io::SplitPtr& split, const Options& options);
   const Program& program() const { return step_.program; }
+  Index bytes_needed() const;  // on the device
   void prepare(Device& device);
 
   // Collective. Empty if it was stopped.

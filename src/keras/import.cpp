@@ -111,6 +111,8 @@ Shape image_for(std::vector<Index> extents, bool channels_first) {
 struct Scope {
   std::string prefix;
   bool is_training = false;  // it, or a model around it, is called with training=True
+  bool is_frozen = false;
+  bool keeps_statistics = false;  // likewise with training=False, which Keras 3 overrides
 };
 
 // Follows a model's calls, and those of the models within it.
@@ -152,15 +154,30 @@ class Walk {
       if (flows.contains({layer.name, number}) || inputs.empty() ||
           inputs.size() < call.inputs.size())
         continue;
-      const bool is_frozen = !layer.settings.is_on("trainable", true) && has_weights(layer);
-      if (is_frozen) out_.note_for_training("layers that were frozen in Keras learn here");
+      Scope own{out_.unique_name(scope.prefix + layer.name)};
+      own.is_frozen = scope.is_frozen || !layer.settings.is_on("trainable", true);
+      own.keeps_statistics =
+          own.is_frozen || scope.keeps_statistics ||
+          (out_.model.major_version < 3 && !call.arguments.is_on("training", true));
       // A frozen batch norm keeps to its running statistics.
       io::KerasSettings arguments = call.arguments;
-      if (scope.is_training && !is_frozen) arguments["training"].numbers = {1};
-      const std::string name = out_.unique_name(scope.prefix + layer.name);
+      if (scope.is_training && !(own.is_frozen && has_weights(layer)))
+        arguments["training"].numbers = {1};
+      own.is_training = arguments.is_on("training", false);
+      const std::string name = std::exchange(own.prefix, own.prefix + ".");
+      const std::size_t earlier_weights = out_.result.weights.size();
       flows[{layer.name, number}] =
-          layer.is_model ? through(layer, {name + ".", arguments.is_on("training", false)}, inputs)
-                         : translate(layer, arguments, name, inputs);
+          layer.is_model ? through(layer, own, inputs) : translate(layer, arguments, name, inputs);
+      if (!layer.is_model) freeze(std::span(out_.result.weights).subspan(earlier_weights), own);
+    }
+  }
+
+  void freeze(std::span<const NamedTensor> weights, const Scope& scope) {
+    for (const NamedTensor& tensor : weights) {
+      const bool is_statistic =
+          tensor.name.ends_with(".running_mean") || tensor.name.ends_with(".running_var");
+      if (is_statistic ? scope.keeps_statistics : scope.is_frozen)
+        out_.result.card.frozen.push_back(tensor.name);
     }
   }
 

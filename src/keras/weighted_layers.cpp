@@ -105,7 +105,13 @@ Flow batch_norm(const Call& call) {
   const Index channels = y.shape.channels();
   const auto optional = [&](const char* flag, const char* role, float otherwise) {
     if (call.settings.is_on(flag, true)) return call.weight(role, {channels});
-    call.out.note_for_training("a batch norm without a scale or a centre gets one, which learns");
+    // With both frozen, its statistics would be too.
+    if (call.settings.is_on("scale", true) || call.settings.is_on("center", true)) {
+      call.out.result.card.frozen.push_back(call.name + (otherwise == 1 ? ".weight" : ".bias"));
+    } else {
+      call.out.note_for_training(
+          "a batch norm with neither a scale nor a centre gets both, which learn");
+    }
     return std::vector<float>(channels, otherwise);
   };
   call.out.add_weight(call.name + ".running_mean", call.weight("moving_mean", {channels}));

@@ -213,7 +213,11 @@ std::string normalise(OnnxBuilder& onnx, const std::string& pixels, Index channe
 std::map<std::string, std::string> metadata_of(const ModelCard& card) {
   JsonObject preprocessing;
   preprocessing.set("pixels", card.float_pixels ? "as in the training data" : "0 to 255")
-      .set("centre_crop", card.centre_crop)
+      .set("centre_crop", card.takes_centre())
+      .set("fit", name_of(card.framing.fit))
+      .set("crop", card.framing.share)
+      .set("interpolation", name_of(card.framing.filter))
+      .set("conventions", card.conventions)
       .set("in_graph", JsonObject()
                            .set("scale", card.normalization.scale)
                            .set("mean", card.normalization.mean)

@@ -49,9 +49,10 @@ Pass::Bindings ModelTensors::start_pass(Program& program, const InputPacket& pac
     bindings.parameters.push_back(
         {within(weights), within(narrow_weights ? narrow_weights : weights)});
   }
-  for (const Range& channels : layout.statistics) {
-    bindings.statistics.push_back(
-        {slice(running_mean, channels), slice(running_variance, channels)});
+  for (std::size_t id = 0; id < graph->statistics.size(); ++id) {
+    const Range channels = layout.statistics[id];
+    bindings.statistics.push_back({slice(running_mean, channels), slice(running_variance, channels),
+                                   graph->statistics[id].is_frozen});
   }
   return bindings;
 }

@@ -232,6 +232,19 @@ Route route_for(const Topology& topology, const StepOptions& options) {
                       options.shard_optimizer);
 }
 
+// Each pass has its own ops and kernels, which take the host's memory.
+void reject_too_many_passes(const Graph& graph, const BatchSplit& split,
+                            const BatchOptions& options) {
+  constexpr Index kMostNodesInStep = 1 << 16;
+  const Index most = std::max<Index>(kMostNodesInStep / std::ssize(graph.nodes), 1);
+  if (split.most_owned() <= most) return;
+  reject(
+      "--batch {} in micro-batches of {} makes {} passes on a rank, and a step of {} can hold {}. "
+      "Give --micro-batch {} or more, a smaller --batch, or more ranks",
+      options.batch, options.micro_batch, split.most_owned(), graph.name, most,
+      ceil_div(ceil_div(options.batch, split.ranks()), most));
+}
+
 Shard shard_for(Route route, const Topology& topology, const StepOptions& options) {
   return options.shard_optimizer ? Shard(route, topology) : Shard();
 }
@@ -251,6 +264,7 @@ TrainingStep::TrainingStep(const Graph& graph, const Topology& topology, const S
       model(graph, buckets_for(route, topology, options), options.format),
       optimizer(model, options.update.rule.kind, shard_for(route, topology, options)),
       input(samples.count, options.pixel_type, samples.count * pixel_bytes(graph, options)) {
+  reject_too_many_passes(graph, split, options.batch);
   StepWriter(*this, topology, options).write();
 }
 

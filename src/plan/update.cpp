@@ -21,7 +21,9 @@ ChunkTable make_chunks(const ModelTensors& model, const UpdateOptions& options) 
          .weight_decay = is_weight || options.decay_bias_and_norm ? options.weight_decay : 0,
          .adapts = is_weight ? 1 : 0});
     for (Index first = place.first; first < place.end(); first += Chunk::kMaxCount) {
-      const Index count = std::min<Index>(Chunk::kMaxCount, place.end() - first);
+      const Index count = model.graph->parameters[id].is_frozen
+                              ? 0
+                              : std::min<Index>(Chunk::kMaxCount, place.end() - first);
       table.chunks.push_back({first, static_cast<std::int32_t>(count), id, first});
     }
   }
@@ -68,8 +70,9 @@ void emit_statistics(Program& program, const ModelTensors& model, const Optimize
                      Index batch) {
   std::vector<float> counts;
   for (const Statistic& statistic : model.graph->statistics) {
-    counts.insert(counts.end(), statistic.channels,
-                  static_cast<float>(statistic.values_per_sample * batch));
+    counts.insert(
+        counts.end(), statistic.channels,
+        statistic.is_frozen ? 0 : static_cast<float>(statistic.values_per_sample * batch));
   }
   if (counts.empty()) return;
   program.emit(

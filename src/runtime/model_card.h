@@ -4,6 +4,8 @@
 #include <string>
 #include <vector>
 
+#include "io/data/survey.h"
+#include "io/loader/framing.h"
 #include "layers/networks/catalog.h"
 
 namespace lockstep {
@@ -15,16 +17,33 @@ struct Normalization {
   std::vector<double> deviation{1};
 };
 
+// The value of white that pixels with these statistics would have, if they are a picture's.
+double likely_white(const io::Statistics& pixels);
+
 constexpr auto kCardKeyInSafetensors = "lockstep";
 
 // What it takes, beside the weights, to use a trained network. Files carry it as JSON.
 struct ModelCard {
   NetworkSpec network;
   Normalization normalization;
-  std::vector<std::string> class_names;              // may be empty
-  bool centre_crop = false;                          // it was trained on resized crops
-  bool float_pixels = false;                         // and on floats, to which the scale belongs
-  std::map<std::string, std::string> label_options;  // the run's --labels and --label-base
+  std::vector<std::string> class_names;  // may be empty
+  io::Framing framing;
+  bool conventions = true;    // see io::DataOptions
+  bool float_pixels = false;  // it was trained on floats, to which the scale belongs
+  double white = 255;         // the pixel value of white, had they been pictures; 0 if unknown
+  // Of the training data's floats, times the scale. Empty if they were bytes, or are not known.
+  io::Statistics typical;
+  bool learnt_plain_labels = false;                 // here, and so not sorted names
+  std::map<std::string, std::string> data_options;  // how the run read its data: --labels, ...
+  std::vector<std::string> frozen;                  // tensors that the network's maker had frozen
+
+  // For each channel, what stands in for a missing value, in the data's own units. May be empty.
+  std::vector<double> fill() const;
+  bool takes_centre() const {
+    return framing.share < 1 && framing.fit != io::Framing::Fit::by_proportions;
+  }
+  // "(pixel * 1/255 - mean 0.5) / std 0.25", and the like.
+  std::string input_text() const;
 
   std::string to_json() const;
   static ModelCard from_json(const std::string& text, const std::string& file);

@@ -24,6 +24,8 @@ struct RunIdentity {
   Index total_steps = 0;
   std::string platform;  // device model, threads and libraries, on which the bits depend too
   SumChoice sums;
+  // Of all bytes, where the fingerprints cover only some. Version 1 has none.
+  std::string train_digest, val_digest;
 };
 
 struct Checkpoint {

@@ -38,7 +38,9 @@ Trainer::Trainer(Device& device, const mpi::Cluster& cluster, const Graph& graph
                                                             .seed = options_.seed,
                                                             .height = graph.input.shape[0],
                                                             .width = graph.input.shape[1],
-                                                            .workers = options_.workers});
+                                                            .workers = options_.workers,
+                                                            .framing = options_.framing,
+                                                            .fill = options_.fill});
   options_.step.format.pixel_alignment = facts.pixel_alignment;
   options_.step.pixel_type = train->info().pixel_type;
   options_.step.pixel_bytes_per_sample = loader->pixel_capacity(1);
@@ -58,7 +60,8 @@ Trainer::Trainer(Device& device, const mpi::Cluster& cluster, const Graph& graph
   if (val) {
     evaluator_.emplace(plan_->model, val,
                        Evaluator::Options{.batch = plan_->split.largest_micro_batch(),
-                                          .centre_crop = options_.augmentation.resized_crop,
+                                          .framing = options_.framing,
+                                          .fill = options_.fill,
                                           .workers = options_.workers,
                                           .keeps_logits = false});
     programs.push_back(&evaluator_->program());

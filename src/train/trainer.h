@@ -17,6 +17,8 @@ struct TrainerOptions {
   Schedule schedule;
   io::Augmentation augmentation;
   Normalization normalization;
+  io::Framing framing;
+  std::vector<double> fill;  // see io::LoaderOptions
   std::uint64_t seed = 0;
   int workers = 1;
   bool may_recompute = false;  // if it suits the device and the step

@@ -19,7 +19,7 @@ examine() {
 found() { grep -qP "\"check\":\"$1\",\"status\":\"$2\",\"message\":\"[^\"]*${3:-}" "$work/log" || die "not found: $*"; }
 
 mkdir "$work/out" "$work/data"
-printf '\0\0\10\3\0\0\0\2\0\0\0\20\0\0\0\20%512s' '' >"$work/data/train-images-idx3-ubyte"
+printf '\0\0\10\3\0\0\0\2\0\0\0\20\0\0\0\20%512s' x >"$work/data/train-images-idx3-ubyte"
 printf '\0\0\10\1\0\0\0\2\0\1' >"$work/data/train-labels-idx1-ubyte"
 
 examine 1 node2 "-t tmpfs none $work/data" --data "$work/data" --out "$work/out/run"

@@ -80,9 +80,10 @@ class Training : public ::testing::Test {
   }
 
   // Two epochs, and so a validation between replays of the step's graph.
-  std::string recipe(const std::string& more, const std::string& length = "--steps 6") const {
-    return fmt::format("--data {} --batch 12 --lr 0.002 --augment crop:1,flip {} {}",
-                       data_.path().string(), length, more);
+  std::string recipe(const std::string& more, const std::string& length = "--steps 6",
+                     const char* augment = "crop:1,flip") const {
+    return fmt::format("--data {} --batch 12 --lr 0.002 --mean 0 --std 1 --augment {} {} {}",
+                       data_.path().string(), augment, length, more);
   }
 
   // Each variant adds options for the GPU that must not change the result.
@@ -179,7 +180,8 @@ TEST_F(Training, LearnsIn16BitsAsInFp32) {
 // One image of the epoch is too bright for f16, and only one rank has it.
 TEST_F(Training, OverflowOnOneRankSkipsTheStepOnAll) {
   write_shard(data_ / "train-00000.h5", 36, 1e6);
-  const std::string options = recipe("--model mnist-cnn --precision fp16 --loss-scale dynamic");
+  const std::string options = recipe("--model mnist-cnn --precision fp16 --loss-scale dynamic",
+                                     "--steps 6 --eval-every 0", "flip");
   const TrainingRun cpu;
   cpu.finish(options + " --device cpu", 2);
   const EmulatedRun gpu(options, 2);  // whose checkpoints compare the ranks' weights

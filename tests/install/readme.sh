@@ -18,8 +18,8 @@ sed -i -E 's/^(model) .*/\1 = resnet20/; s/^(size|batch) .*/\1 = 32/; s/^(epochs
 sed -i -E 's/^epochs .*/steps = 4\neval-every = 0/; /^warmup/d' jobs/recipes/fashion-convnet.ini
 for folder in imagenet/{train,val}/{cat,dog}; do
   mkdir -p "$folder"
-  base64 -d <<<'iVBORw0KGgoAAAANSUhEUgAAACgAAAAUCAIAAABwJOjsAAAAOElEQVR4nO3NMQEAIAwDwZARiShGFmtr4DuQ
-M3Dr7qMJHlmVGGQyqxJjzFVdYoy5qkuMMVfp8/gB2S8BVBqjYl8AAAAASUVORK5CYII=' | tee "$folder"/{1..16}.png >/dev/null
+  base64 -d <<<'iVBORw0KGgoAAAANSUhEUgAAACgAAAAUCAIAAABwJOjsAAAALUlEQVR42mM8ceIEw0AAJoYBAqMWj1o8
+avHQt5jxBFfUaFCPWjxq8ajFQ8tiAG6sA6tNzspaAAAAAElFTkSuQmCC' | tee "$folder"/{1..16}.png >/dev/null
 done
 
 mapfile -t examples < <(sed -n "s|/data/imagenet|$work/imagenet|; s/^    //p" "$project/README.md")

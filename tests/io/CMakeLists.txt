@@ -2,7 +2,8 @@ lockstep_test_program(
   io_test
   SOURCES absent_data_test.cpp class_matching_test.cpp loaded_runs_test.cpp
           commands_test.cpp fixtures.cpp formats_test.cpp hdf5_test.cpp images_test.cpp
-          loader_test.cpp pack_test.cpp
+          loader_test.cpp pack_test.cpp conventions_test.cpp image_formats_test.cpp
+          label_list_test.cpp preprocessing_test.cpp value_range_test.cpp whole_data_test.cpp
   LIBRARIES lockstep_io test_harness GTest::gtest_main HDF5::HDF5 JPEG::JPEG PNG::PNG
             system::lzf system::xxhash)
 add_dependencies(io_test trainer cached_misses)

@@ -20,13 +20,13 @@ struct ClassMatching : ::testing::Test {
     }
     return " --data " + (folder / set).string();
   }
-  // The same, with the plain labels 2 and 10.
-  std::string arrays() const {
+  // The same, with plain labels.
+  std::string arrays(double black = 2, double white = 10) const {
     Values pixels(std::size_t{5} * 64, 0);
     pixels.resize(std::size_t{8} * 64, 255);
     Hdf5File(folder / "a.h5")
         .array("images", {8, 8, 8}, pixels)
-        .array("labels", {8}, {2, 2, 2, 2, 2, 10, 10, 10});
+        .array("labels", {8}, {black, black, black, black, black, white, white, white});
     return " --data " + (folder / "a.h5").string();
   }
   std::string trained_on(const std::string& data) const {
@@ -52,6 +52,7 @@ TEST_F(ClassMatching, IsLooseOnlyWhereOneClassFits) {
   EXPECT_EQ(io::matching_classes({"A", "a"}, {"a", "A"}), (Numbers{1, 0}));
   EXPECT_EQ(io::matching_classes({"A"}, {"A", "a"}), (Numbers{0, -1}));
   EXPECT_EQ(io::matching_classes({"AB", "ab"}, {"Ab"}), Numbers{-1});
+  EXPECT_EQ(io::matching_classes({"x", "\u00c9clair"}, {"\u00e9clair"}), Numbers{1});
 }
 
 TEST_F(ClassMatching, GoesByNameAndNeverByPlace) {
@@ -65,7 +66,7 @@ TEST_F(ClassMatching, GoesByNameAndNeverByPlace) {
   EXPECT_TRUE(refused(trainer("eval" + load + german + naming("name\nHund\nKatze\n")),
                       {"names.txt", "3 lines", "2 outputs"}));
   EXPECT_TRUE(refused(trainer("eval" + load + german + naming("Hund\nK\xe4tzin\n")), {"UTF-8"}));
-  EXPECT_TRUE(refused(TrainingRun().start(german + naming("Hund\nKatze\n")), {"--load"}));
+  EXPECT_TRUE(refused(TrainingRun().start(naming("Hund\nKatze\n")), {"--data or of --load"}));
 }
 
 TEST_F(ClassMatching, OfANetworkWithoutNamesGoesByValue) {
@@ -77,6 +78,21 @@ TEST_F(ClassMatching, OfANetworkWithoutNamesGoesByValue) {
   const std::string rows = folder / "rows.csv";
   ASSERT_EQ(trainer("predict --out " + rows + load + named).code, 0);
   EXPECT_THAT(read_file(rows), HasSubstr("ant/0.png,,2,2,"));
+}
+
+TEST_F(ClassMatching, PlainLabelsAreNotTakenForSortedNames) {
+  const std::string plain = arrays(0, 1), named = pictures("named", "night", "day");
+  const std::string load = trained_on(plain);
+  EXPECT_TRUE(refused(trainer("eval" + load + named), {"'day'", "--class-names"}));
+  EXPECT_EQ(correct(load + named + naming("night\nday\n")), 8);
+
+  const std::string both =
+      "--batch 8 --epochs 60 --lr 0.01 --checkpoint-epochs 60 --eval-every 60" + plain + " --val " +
+      (folder / "named").string();
+  EXPECT_TRUE(refused(TrainingRun().start(both), {"plain numbers", "--class-names"}));
+  EXPECT_TRUE(
+      refused(TrainingRun().start(both + naming("class\nnight\nday\n")), {"3 names", "2 classes"}));
+  EXPECT_EQ(TrainingRun().finish(both + naming("night\nday\n")).summary().number("val/correct"), 8);
 }
 
 TEST_F(ClassMatching, FineTuningKeepsEachClassAtItsOutputAndResumes) {

@@ -34,7 +34,7 @@ TEST_F(DataCommands, RanksPackWhatInspectDescribesAndTheLoaderReads) {
   const Outcome shown = trainer(
       fmt::format("inspect {0} --sample 6 --sheet {0}/sheet.png --size 20 --augment flip", out));
   EXPECT_TRUE(says(shown.out, {"height 30 to 36", "checksums are right", "sample 6 of train"}));
-  const io::Image sheet = io::decode(io::bytes_of(read_file(folder / "out/sheet.png")), 3);
+  const io::Image sheet = io::decode(io::bytes_of(read_file(folder / "out/sheet.png")), {3});
   EXPECT_EQ(std::pair(sheet.height, sheet.width), (std::pair<Index, Index>(20, 7 * 22 - 2)));
 
   const Json bench =
@@ -95,7 +95,7 @@ TEST_F(PublicData, EveryFileGivesItsKnownResult) {
   }
   EXPECT_TRUE(says(refusal_of(public_data() / "hdf5/refuse"), {"Git LFS pointer"}));
   EXPECT_EQ(summary(*open("photos").splits.at(0)),
-            "train 12 colour JPEG or PNG of varying size 12");
+            "train 12 colour image files of varying size 12");
   EXPECT_EQ(summary(*open("cifar10-sample").splits.at(0)), "val 1000 32x32x3 bytes 10");
 }
 

@@ -50,6 +50,14 @@ void write_lzf_chunk(hid_t dataset, const Values& values) {
   H5Dwrite_chunk(dataset, H5P_DEFAULT, 0, origin, packed.size(), packed.data());
 }
 
+hid_t type_named(const std::string& name) {
+  const std::map<std::string, hid_t> types{
+      {"u1", H5T_STD_U8LE},   {"u2", H5T_STD_U16LE},   {"i1", H5T_STD_I8LE},
+      {"i2", H5T_STD_I16LE},  {"i4", H5T_STD_I32LE},   {"i8", H5T_STD_I64LE},
+      {"f4", H5T_IEEE_F32LE}, {">f4", H5T_IEEE_F32BE}, {"f8", H5T_IEEE_F64LE}};
+  return types.at(name);
+}
+
 }  // namespace
 
 void write_file(const fs::path& path, std::string_view bytes) {
@@ -102,9 +110,6 @@ Hdf5File::~Hdf5File() { H5Fclose(file_); }
 
 Hdf5File& Hdf5File::array(const std::string& name, const std::vector<Index>& extents,
                           const Values& values, const Storage& storage) {
-  const std::map<std::string, hid_t> types{
-      {"u1", H5T_STD_U8LE},   {"u2", H5T_STD_U16LE},   {"i4", H5T_STD_I32LE}, {"i8", H5T_STD_I64LE},
-      {"f4", H5T_IEEE_F32LE}, {">f4", H5T_IEEE_F32BE}, {"f8", H5T_IEEE_F64LE}};
   const Handle creation(H5Pcreate(H5P_DATASET_CREATE));
   const std::vector<hsize_t> chunk(storage.chunk.begin(), storage.chunk.end());
   if (!chunk.empty()) H5Pset_chunk(creation, static_cast<int>(chunk.size()), chunk.data());
@@ -113,7 +118,7 @@ Hdf5File& Hdf5File::array(const std::string& name, const std::vector<Index>& ext
   if (storage.gzip) H5Pset_deflate(creation, 1);
   if (storage.lzf) H5Pset_filter(creation, 32000, H5Z_FLAG_OPTIONAL, 0, nullptr);
   const Handle space = space_of(extents);
-  const Handle dataset = create(file_, name, types.at(storage.type), space, creation);
+  const Handle dataset = create(file_, name, type_named(storage.type), space, creation);
   if (storage.lzf) write_lzf_chunk(dataset, values);
   if (storage.lzf || storage.unwritten || H5Sget_simple_extent_npoints(space) == 0) return *this;
   if (values.empty()) {
@@ -155,6 +160,24 @@ Hdf5File& Hdf5File::class_names(const Names& names) {
   const Handle attribute(H5Acreate2(file_, "class_names", type, space_of({std::ssize(names)}),
                                     H5P_DEFAULT, H5P_DEFAULT));
   H5Awrite(attribute, type, pointers_to(names).data());
+  return *this;
+}
+
+Hdf5File& Hdf5File::attribute(const std::string& object, const std::string& name,
+                              const Values& values, const std::string& type) {
+  const Handle attribute(H5Acreate_by_name(file_, object.c_str(), name.c_str(), type_named(type),
+                                           space_of({std::ssize(values)}), H5P_DEFAULT, H5P_DEFAULT,
+                                           H5P_DEFAULT));
+  H5Awrite(attribute, H5T_NATIVE_DOUBLE, values.data());
+  return *this;
+}
+
+Hdf5File& Hdf5File::text_attribute(const std::string& object, const std::string& name,
+                                   const std::string& text) {
+  const Handle type = io::h5::text_type(text.size());
+  const Handle attribute(H5Acreate_by_name(file_, object.c_str(), name.c_str(), type, space_of({}),
+                                           H5P_DEFAULT, H5P_DEFAULT, H5P_DEFAULT));
+  H5Awrite(attribute, type, text.data());
   return *this;
 }
 
@@ -212,18 +235,11 @@ double mean_difference(const io::Image& first, const io::Image& second) {
 }
 
 Values pixels_of(const io::Split& split, Index sample) {
-  const io::SplitInfo& info = split.info();
-  if (info.encoded) {
-    std::vector<std::byte> file;
-    const io::Image image = io::decode_sample(split, sample, file);
-    return {image.pixels.begin(), image.pixels.end()};
-  }
-  const auto read_as = [&](auto pixel) {
-    std::vector<decltype(pixel)> pixels(info.image_bytes() / sizeof pixel);
-    split.read_pixels(sample, std::as_writable_bytes(std::span(pixels)));
-    return Values(pixels.begin(), pixels.end());
-  };
-  return info.pixel_type == DType::u8 ? read_as(std::uint8_t{}) : read_as(float{});
+  return io::with_pixel_type(split.info(), [&]<class Pixel>(Pixel) {
+    std::vector<std::byte> stored;
+    const auto image = io::read_image<Pixel>(split, sample, stored);
+    return Values(image.pixels.begin(), image.pixels.end());
+  });
 }
 
 Values labels_of(const io::Split& split) {

@@ -53,6 +53,10 @@ class Hdf5File {
   Hdf5File& texts(const std::string& name, const Names& texts);
   Hdf5File& blobs(const std::string& name, const Names& blobs);
   Hdf5File& class_names(const Names& names);
+  Hdf5File& attribute(const std::string& object, const std::string& name, const Values& values,
+                      const std::string& type = "f8");
+  Hdf5File& text_attribute(const std::string& object, const std::string& name,
+                           const std::string& text);
 
  private:
   std::int64_t file_;

@@ -61,13 +61,13 @@ TEST_F(Files, AnyDamageToACheckpointIsFound) {
 TEST_F(Files, ANewerCheckpointIsNotCalledDamaged) {
   io::write_checkpoint(path, checkpoint);
   std::string bytes = read_file(path);
-  bytes[24] = 2;
+  bytes[24] = 3;
   bytes.replace(40, 8, 8, '\0');
   const std::uint64_t checksum =
       io::hash_of(bytes.substr(bytes.size() - 8), io::hash_of(bytes.substr(0, 512)));
   std::memcpy(&bytes[40], &checksum, sizeof checksum);
   write_file(path, bytes);
-  EXPECT_TRUE(says(rejection([&] { io::read_checkpoint(path); }), {"format 2", "newer"}));
+  EXPECT_TRUE(says(rejection([&] { io::read_checkpoint(path); }), {"format 3", "newer"}));
 }
 
 TEST_F(Files, AFullDiskKeepsTheOldCheckpointLeavesNoDebrisAndSpoilsNoLaterOne) {
@@ -271,21 +271,19 @@ TEST(Ini, IsReadAsPeopleTypeIt) {
 
 TEST(Ini, IsReadAsEditorsSaveIt) {
   for (const std::string& bytes :
-       {"a=1\r\n\r\nb=\u00e9\r\n"s, "a=1\r\rb=\u00e9"s, "\ufeffa=1\n\nb=\u00e9"s,
-        "\xff\xfe"
-        "a\0=\0"
-        "1\0\n\0\n\0b\0=\0\xe9\0"s,
-        "\xfe\xff\0a\0=\0"
-        "1\0\n\0\n\0b\0=\0\xe9"s}) {
+       {"a=1\r\n\r\nb=\u00e9\r\n"s, "a=1\r\rb=\u00e9"s, "\ufeffa=1\n\nb=\u00e9"s}) {
     EXPECT_EQ(settings_in(bytes), "1:a=1|3:b=\u00e9|");
   }
 }
 
-TEST(Ini, Utf16HasItsSurrogatesInPairs) {
-  const std::string start = "\xff\xfek\0=\0"s;
-  EXPECT_EQ(settings_in(start + "\x3d\xd8\x00\xde"s), "1:k=\U0001f600|");
-  for (const std::string& rest : {"\x3d\xd8"s, "\x00\xdex\0"s, "x"s})
-    EXPECT_TRUE(says(rejection([&] { settings_in(start + rest); }), {"not valid UTF-16"}));
+TEST(Ini, KeepsTheBytesOfPathsAndNamesUtf16) {
+  EXPECT_EQ(settings_in("# caf\xe9\ndata = caf\xe9"), "2:data=caf\xe9|");
+  const ScratchFolder folder;
+  for (const std::string& bytes : {"\xff\xfek\0=\0"s, "\xfe\xff\0k\0="s}) {
+    write_file(folder / "a.ini", bytes);
+    EXPECT_TRUE(says(rejection([&] { io::read_ini(folder / "a.ini"); }),
+                     {"a.ini is UTF-16", "save it as UTF-8"}));
+  }
 }
 
 TEST(Ini, MistakesAreRefusedWithTheirLine) {
@@ -295,8 +293,9 @@ TEST(Ini, MistakesAreRefusedWithTheirLine) {
   EXPECT_TRUE(says(refusal("lr_end=1\n\nLR-end=2"), {"a.ini, line 3", "'lr-end'", "line 1"}));
   EXPECT_TRUE(says(refusal("\nbatch 256"), {"line 2", "key = value"}));
   EXPECT_TRUE(says(refusal("data = \"open"), {"line 1", "quotes"}));
-  EXPECT_TRUE(says(refusal("a\0=\0"s), {"not a text file"}));
   const ScratchFolder folder;
+  write_file(folder / "a.ini", "a\0=\0"s);
+  EXPECT_TRUE(says(rejection([&] { io::read_ini(folder / "a.ini"); }), {"not a text file"}));
   write_file(folder / "big.ini", "");
   fs::resize_file(folder / "big.ini", Index{1} << 33);
   EXPECT_TRUE(says(rejection([&] { io::read_ini(folder / "big.ini"); }), {"limit"}));

@@ -57,10 +57,10 @@ void fuzz_safetensors(std::string_view bytes) {
 void fuzz_image(std::string_view bytes) {
   const ImageHeader header = read_header(bytes_of(bytes));
   if (header.height * header.width > (1 << 20)) return;  // only slow
-  decode(bytes_of(bytes), 3);
+  decode(bytes_of(bytes), {3});
   const Index size = std::ssize(bytes);
-  decode(bytes_of(bytes), 1, {size % 9 - 3, size % 23 - 3, size % 7 + 1, size % 31 + 1},
-         header.is_jpeg ? 1 << size % 4 : 1);
+  decode(bytes_of(bytes), {1}, {size % 9 - 3, size % 23 - 3, size % 7 + 1, size % 31 + 1},
+         header.kind == FileKind::jpeg ? 1 << size % 4 : 1);
 }
 
 // The images, and after a line "--" the labels.

@@ -233,11 +233,12 @@ TEST_F(Hdf5Data, OtherDatasetsDoNotMislead) {
       .array("mean", {1, 5, 5}, {})
       .array("id", {2}, {7, 8})
       .texts("file_names", {"a.png", "b.png"})
-      .array("is_train", {2}, {1, 1})
+      .array("is_train", {2}, {1, 0})
       .array("digit", {2}, {1, 0});
-  EXPECT_EQ(pixels_of(*only(), 0), Values(25, 1));
-  EXPECT_EQ(labels_of(*only()), (Values{1, 0}));
-  EXPECT_TRUE(says(notes_of(open_data_set(file)), {"'digit'", "all rows count as one split"}));
+  EXPECT_TRUE(says(refusal_of(file), {"assign its rows to splits", "--images data"}));
+  EXPECT_EQ(pixels_of(*only({.labels_optional = true}), 0), Values(25, 1));
+  EXPECT_EQ(labels_of(*only({.images = "data"})), (Values{1, 0}));
+  EXPECT_TRUE(says(notes_of(open_data_set(file, {.images = "data"})), {"'digit'"}));
 }
 
 TEST_F(Hdf5Data, DoubtIsRefusedWithWhatWasFoundAndTheOptionThatSettlesIt) {
@@ -347,7 +348,7 @@ TEST_F(Hdf5Data, ImageFilesInADatasetAreDecoded) {
   Hdf5File(file)
       .blobs("images", {io::encode_jpeg(smooth_image(20, 30, 1), 90), io::encode_png(image)})
       .array("labels", {2}, {0, 1});
-  EXPECT_EQ(only()->info().shape_text(), "colour JPEG or PNG of varying size");
+  EXPECT_EQ(only()->info().shape_text(), "colour image files of varying size");
   EXPECT_EQ(pixels_of(*only(), 1), Values(image.pixels.begin(), image.pixels.end()));
 }
 

@@ -71,7 +71,7 @@ std::string png_of(int colour_type, int bits, std::vector<png_byte> row, bool in
 }
 
 Values decoded(const std::string& file, Index channels = 3) {
-  const Image image = io::decode(bytes_of(file), channels);
+  const Image image = io::decode(bytes_of(file), {channels});
   return {image.pixels.begin(), image.pixels.end()};
 }
 
@@ -82,14 +82,17 @@ std::string decoding_refusal(const std::string& file) {
 TEST(Png, EveryKindGivesItsColours) {
   const Values colour{10, 20, 30, 40, 50, 60};
   EXPECT_EQ(decoded(png_of(PNG_COLOR_TYPE_RGB, 8, {10, 20, 30, 40, 50, 60}, true)), colour);
-  EXPECT_EQ(decoded(png_of(PNG_COLOR_TYPE_RGBA, 8, {10, 20, 30, 0, 40, 50, 60, 99})), colour);
-  EXPECT_EQ(decoded(png_of(PNG_COLOR_TYPE_PALETTE, 4, {0x10})), colour);
+  EXPECT_EQ(decoded(png_of(PNG_COLOR_TYPE_RGBA, 8, {10, 20, 30, 0, 40, 50, 60, 51})),
+            (Values{255, 255, 255, 212, 214, 216}));
+  EXPECT_EQ(decoded(png_of(PNG_COLOR_TYPE_PALETTE, 4, {0x10})),
+            (Values{10, 20, 30, 255, 255, 255}));
   EXPECT_EQ(
       decoded(png_of(PNG_COLOR_TYPE_RGB, 16, {10, 10, 20, 20, 30, 30, 40, 40, 50, 50, 60, 60})),
       colour);
   EXPECT_EQ(decoded(png_of(PNG_COLOR_TYPE_GRAY, 1, {0x40}), 1), (Values{0, 255}));
   EXPECT_EQ(decoded(png_of(PNG_COLOR_TYPE_GRAY, 16, {128, 128, 255, 255}), 1), (Values{128, 255}));
-  EXPECT_EQ(decoded(png_of(PNG_COLOR_TYPE_GA, 8, {7, 0, 9, 255})), (Values{7, 7, 7, 9, 9, 9}));
+  EXPECT_EQ(decoded(png_of(PNG_COLOR_TYPE_GA, 8, {7, 0, 9, 255})),
+            (Values{255, 255, 255, 9, 9, 9}));
   EXPECT_EQ(decoded(png_of(PNG_COLOR_TYPE_RGB, 8, {255, 0, 0, 0, 255, 0}), 1), (Values{76, 150}));
 }
 
@@ -98,7 +101,7 @@ TEST(Jpeg, EveryKindGivesItsColours) {
     for (const Index channels : {1, 3}) {
       for (const Index side : {1, 45}) {
         const Image image = smooth_image(side, side + 2, channels);
-        const Image read = io::decode(bytes_of(jpeg_of(image, progressive)), channels);
+        const Image read = io::decode(bytes_of(jpeg_of(image, progressive)), {channels});
         EXPECT_LT(mean_difference(read, image), 3);
       }
     }
@@ -111,11 +114,17 @@ TEST(Jpeg, EveryKindGivesItsColours) {
   EXPECT_NEAR(rgb[2], 0, 2);
 }
 
-TEST(Jpeg, ExifRotationIsIgnored) {
+TEST(Jpeg, IsTurnedBeforeItIsShrunkAndCut) {
   using namespace std::string_literals;
   const std::string quarter_turn = "Exif\0\0MM\0*\0\0\0\x08\0\1\1\x12\0\3\0\0\0\1\0\6\0\0\0\0\0\0"s;
-  const Image image = smooth_image(10, 20);
-  EXPECT_EQ(decoded(jpeg_of(image, false, quarter_turn)), decoded(jpeg_of(image, false)));
+  const std::string turned = jpeg_of(smooth_image(16, 32), false, quarter_turn);
+  const Image stored =
+      io::decode(bytes_of(turned), {.channels = 3, .conventions = false}, {0, 0, 8, 16}, 2);
+  const Image part = io::decode(bytes_of(turned), {3}, {9, 1, 7, 5}, 2);
+  EXPECT_EQ(io::read_header(bytes_of(turned)).height, 32);
+  for (Index y = 0; y < 7; ++y) {
+    for (Index x = 0; x < 5; ++x) EXPECT_EQ(*part.at(y, x), *stored.at(7 - (1 + x), 9 + y));
+  }
 }
 
 TEST(Jpeg, ABoxEqualsThatPartOfTheWhole) {
@@ -128,7 +137,8 @@ TEST(Jpeg, ABoxEqualsThatPartOfTheWhole) {
     const io::Box all{0, 0, ceil_div(101, shrink), ceil_div(150, shrink)};
     const io::Box box{random.at(1).below(all.height + 4) - 4, random.at(2).below(all.width + 4) - 4,
                       random.at(3).below(all.height) + 1, random.at(4).below(all.width) + 1};
-    EXPECT_TRUE(io::decode(file, 3, box, shrink) == io::crop(io::decode(file, 3, all, shrink), box))
+    EXPECT_TRUE(io::decode(file, {3}, box, shrink) ==
+                io::crop(io::decode(file, {3}, all, shrink), box))
         << trial;
   }
 }
@@ -142,7 +152,7 @@ TEST(Images, LostPixelsAreRefused) {
     }
   }
   EXPECT_EQ(decoded(baseline.substr(0, baseline.size() - 2)), decoded(baseline));  // no end mark
-  EXPECT_TRUE(says(decoding_refusal("GIF89a"), {"a GIF image", "convert"}));
+  EXPECT_TRUE(says(decoding_refusal("....ftypheic"), {"a HEIC", "convert"}));
 }
 
 TEST(Images, AClaimOfAHugeSizeIsRefused) {
@@ -170,6 +180,12 @@ TEST(Images, ResizingMatchesPillow) {
   EXPECT_EQ(io::resize(row, 1, 3).pixels, (std::vector<std::uint8_t>{119, 100, 124}));
   EXPECT_EQ(io::resize(row, 1, 11).pixels,
             (std::vector<std::uint8_t>{0, 151, 177, 19, 157, 115, 44, 87, 199, 151, 7}));
+  const auto bicubic = [&](Index width) {
+    return io::resample(row, {1}, io::Sampling::whole(width, 8), io::Filter::bicubic).pixels;
+  };
+  EXPECT_EQ(bicubic(3), (std::vector<std::uint8_t>{114, 102, 122}));
+  EXPECT_EQ(bicubic(11),
+            (std::vector<std::uint8_t>{0, 166, 199, 10, 173, 123, 26, 85, 225, 160, 0}));
 }
 
 struct ClassFolders : ::testing::Test {
@@ -200,7 +216,7 @@ TEST_F(ClassFolders, HiddenAndStrayFilesChangeNoLabel) {
   EXPECT_EQ(split.info().class_names, (Names{"Zebra", "b\u00e4r", "train"}));
   EXPECT_EQ(labels_of(split), (Values{0, 1, 1, 2}));
   EXPECT_EQ(split.source(1), "b\u00e4r/it's a b\u00e4r.JPEG");
-  EXPECT_EQ(split.info().shape_text(), "6x5x3 JPEG or PNG");
+  EXPECT_EQ(split.info().shape_text(), "6x5x3 image files");
   EXPECT_TRUE(says(notes_of(data), {"ignored", "Thumbs.db"}));
 }
 
@@ -253,10 +269,24 @@ TEST_F(ClassFolders, AMissingFolderShiftsNoClass) {
 TEST_F(ClassFolders, SizeAndChannelsAreThoseOfAllImages) {
   add("a/1.png", 6, 1);
   write_file(folder / "a/2.jpg", jpeg_of(smooth_image(6, 5, 1), false, std::string(60000, ' ')));
-  EXPECT_EQ(open().splits[0]->info().shape_text(), "6x5x1 JPEG or PNG");
+  EXPECT_EQ(open().splits[0]->info().shape_text(), "6x5x1 image files");
   EXPECT_EQ(pixels_of(*open({.channels = 3}).splits[0], 0).size(), 90U);
   write_file(folder / "a/2.jpg", jpeg_of(smooth_image(7, 5, 3), false, std::string(60000, ' ')));
-  EXPECT_EQ(open().splits[0]->info().shape_text(), "colour JPEG or PNG of varying size");
+  EXPECT_EQ(open().splits[0]->info().shape_text(), "colour image files of varying size");
+}
+
+TEST_F(ClassFolders, NoImageOrClassIsLeftOutUnasked) {
+  for (const char* name : {"a/1.png", "b/1.png", "one.png"}) add(name);
+  EXPECT_EQ(open({.labels_optional = true}).splits[0]->info().size, 3);
+  add("two.png");
+  EXPECT_TRUE(says(refusal_of(folder.path()), {"one.png and 1 more", "no class", "--skip-bad"}));
+  EXPECT_EQ(open({.skips_bad = true}).splits[0]->info().size, 2);
+  fs::remove(folder / "two.png");
+  for (const char* name : {"a/2.heic", "c/1.dcm", "c/1.npy"}) {
+    write_file(folder / name, "not read");
+    EXPECT_TRUE(says(rejection([&] { open(); }), {name, "convert"}));
+    fs::remove(folder / name);
+  }
 }
 
 TEST_F(ClassFolders, LooseImagesServeOnlyForPrediction) {

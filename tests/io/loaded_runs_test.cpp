@@ -109,7 +109,9 @@ TEST_F(LoadedRuns, WeightsThatAreNotFiniteAreRefused) {
 }
 
 TEST_F(LoadedRuns, ColoursAreNotChangedInWhatIsNoPicture) {
-  Hdf5File(folder / "a.h5").array("images", {2, 8, 8, 8}, {}).array("labels", {2}, {0, 1});
+  Hdf5File(folder / "a.h5")
+      .array("images", {2, 8, 8, 8}, counting(1024))
+      .array("labels", {2}, {0, 1});
   EXPECT_TRUE(
       refused(run.start("--batch 2 --augment jitter:0.4 --data " + (folder / "a.h5").string()),
               {"jitter", "8 channels"}));
@@ -125,7 +127,7 @@ TEST_F(LoadedRuns, NamesStayTextInASpreadsheet) {
                 .code,
             0);
   EXPECT_TRUE(
-      says(read_file(rows), {",'@SUM(A1).png,", ",'=1+1,", ",caf\u00e9.png,", ",\u00fc.png,"}));
+      says(read_file(rows), {",'@SUM(A1).png,", ",'=1+1,", ",caf\\xe9.png,", ",\u00fc.png,"}));
 }
 
 TEST_F(LoadedRuns, NoOutputReplacesAFileInsideAnInputOrARun) {

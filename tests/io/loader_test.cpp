@@ -202,7 +202,9 @@ TEST_F(Loading, EvaluationIsInInputOrderAndUnaugmented) {
 
 TEST_F(Loading, AfterResizedCropsEvaluationTakesTheCentre) {
   const io::SplitPtr split = io::generated_data({.height = 64, .width = 96}).val;
-  Loader loader(split, {.augmentation = {.resized_crop = true}, .height = 28, .width = 28});
+  Loader loader(split, {.height = 28,
+                        .width = 28,
+                        .framing = io::framing_for_training(split->info(), 28, 28, true)});
   const Batch batch(loader, 0, {0, 1});
   loader.wait();
   const ImageView& view = batch.views[0];
@@ -211,12 +213,14 @@ TEST_F(Loading, AfterResizedCropsEvaluationTakesTheCentre) {
 
 TEST_F(Loading, PhotosAreEvaluatedAsResizedAndCentreCropped) {
   const io::SplitPtr split = photos();
-  Loader loader(split, {.height = 28, .width = 28});
+  Loader loader(split, {.height = 28,
+                        .width = 28,
+                        .framing = io::framing_for_training(split->info(), 28, 28, false)});
   const Batch batch(loader, 0, {0, 10});
   EXPECT_EQ(loader.wait().pixel_bytes, 10 * 28 * 28 * 3);
   std::vector<std::byte> file;
   for (Index sample = 0; sample < 10; ++sample) {
-    const io::Image whole = io::decode_sample(*split, sample, file);
+    const io::Image whole = io::read_image(*split, sample, file);
     const Index shorter = std::min(whole.height, whole.width);
     const io::Image resized =
         io::resize(whole, 32 * whole.height / shorter, 32 * whole.width / shorter);
@@ -236,7 +240,7 @@ TEST_F(Loading, ADecodedBoxShowsWhatWasDrawn) {
   std::vector<std::byte> file;
   for (Index slot = 0; slot < 10; ++slot) {
     const Index sample = io::SampleOrder(10, 9, 1)[slot];
-    const io::Image whole = io::decode_sample(*split, sample, file);
+    const io::Image whole = io::read_image(*split, sample, file);
     ImageView view{0, static_cast<int>(whole.height), static_cast<int>(whole.width)};
     augmentation.draw(Random(9, Purpose::augment).at(1).at(sample), view);
     const io::Image box = io::crop(whole, {view.top, view.left, view.height, view.width});
@@ -255,6 +259,28 @@ TEST_F(Loading, ContrastTurnsAboutTheMeanGrey) {
   EXPECT_FLOAT_EQ(batch.views[0].mean_grey, 2 * 0.299F);
 }
 
+TEST_F(Loading, AFieldIsPaddedAndMendedWithItsMean) {
+  Hdf5File(folder / "a.nc")
+      .array("images", {1, 2, 2, 1}, {270, 280, -1, 296}, {"f4"})
+      .attribute("images", "_FillValue", {-1})
+      .array("labels", {1}, {0});
+  const auto values_seen = [&](const LoaderOptions& options) {
+    Loader loader(io::open_data_set(folder / "a.nc").splits[0], options);
+    std::set<float> seen;
+    for (Index epoch = 0; epoch < 20; ++epoch) {
+      const Batch batch(loader, epoch, {0, 1});
+      loader.wait();
+      EXPECT_EQ(std::tie(batch.views[0].top, batch.views[0].left), std::tuple(0, 0));
+      const auto* values = reinterpret_cast<const float*>(batch.pixels.data());
+      seen.insert(values, values + 4);
+    }
+    return seen;
+  };
+  EXPECT_EQ(values_seen({.training = true, .augmentation = {.crop = 1}, .fill = {285}}),
+            (std::set<float>{270, 280, 285, 296}));
+  EXPECT_EQ(values_seen({}), (std::set<float>{270, 280, 282, 296}));
+}
+
 TEST_F(Loading, AWorkersErrorReachesTheCallerWithItsBatch) {
   const io::SplitPtr split = photos();
   write_file(folder / "photos" / split->source(6), "ruined");
@@ -263,7 +289,7 @@ TEST_F(Loading, AWorkersErrorReachesTheCallerWithItsBatch) {
   const Batch bad(loader, 0, {5, 5});
   const Batch later(loader, 0, {7, 3});
   loader.wait();
-  EXPECT_TRUE(says(rejection([&] { loader.wait(); }), {split->source(6), "not a JPEG or PNG"}));
+  EXPECT_TRUE(says(rejection([&] { loader.wait(); }), {split->source(6), "not an image"}));
   EXPECT_EQ(loader.wait().pixel_bytes, 3 * 8 * 8 * 3);
 }
 

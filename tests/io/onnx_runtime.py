@@ -55,6 +55,8 @@ def check(args: argparse.Namespace, model: str, folder: Path) -> float:
         source = str(folder / "run")
         options = f"--device cpu --steps 4 --batch 4 --lr 0.001 --eval-every 0 --model {model}"
         trainer(args, *options.split(), *size, "--classes", 7, "--mean", 0.4, "--out", source)
+    else:
+        size += ["--std", 1]  # bytes are divided by 255, unless the model does that itself
     exported = folder / "model.onnx"
     trainer(args, "export", "--load", source, "--out", exported, *size)
     onnx.checker.check_model(exported, full_check=True)
@@ -70,7 +72,7 @@ def check(args: argparse.Namespace, model: str, folder: Path) -> float:
     write_idx(folder / "images.idx", images)
     logits = folder / "logits.safetensors"
     files = ["--data", folder / "images.idx", "--out", folder / "rows.csv", "--logits", logits]
-    trainer(args, "predict", "--device", "cpu", "--batch", SAMPLES, "--load", source, *files)
+    trainer(args, "predict", "--device", "cpu", "--batch", SAMPLES, "--load", source, *files, *size)
     ours = load_file(logits)["logits"]
     pixels = images.transpose(0, 3, 1, 2).astype(np.float32)
     parts = [session.run(["logits"], {port.name: part})[0] for part in (pixels[:1], pixels[1:])]

@@ -104,7 +104,7 @@ TEST_F(Pack, ClassNamesInLatin1StayApartAndMatchThemselves) {
   for (const char* name : {"caf\xe8", "caf\xe9", "th\u00e9"})
     write_file(from / name / "0.png", io::encode_png(smooth_image(4, 4)));
   pack();
-  const Names names{"caf\u00e8", "caf\u00e9", "th\u00e9"};
+  const Names names{"caf\\xe8", "caf\\xe9", "th\u00e9"};
   EXPECT_EQ(open_data_set(out).splits[0]->info().class_names, names);
   EXPECT_EQ(labels_of(*open_data_set(from, {.class_names = names}).splits[0]), counting(3));
 }
@@ -163,7 +163,7 @@ TEST_F(Pack, Cifar10IsInterleavedAndNamed) {
   EXPECT_EQ(data.val->info().class_name(9), "j");
   const Values pixels = pixels_of(*data.train, 1);
   EXPECT_EQ(Values(pixels.begin(), pixels.begin() + 4), (Values{7, 2, 3, 7}));
-  EXPECT_EQ(data.train->info().deviation.at(1), 1);  // a constant channel
+  EXPECT_EQ(data.train->info().deviation.at(1), 0);  // a constant channel
 
   write_file(inner / "test_batch.bin", cifar_record("\x04", 9) + cifar_record("\x0a", 9));
   EXPECT_TRUE(says(refusal_of(from), {"test_batch.bin, row 1", "out of range"}));
@@ -207,7 +207,7 @@ TEST_F(Pack, ResizeShrinksTheShorterSideAndNeverEnlarges) {
     split->read_encoded(i, bytes);
     const io::Image expected =
         split->label(i) == 0 ? io::resize(smooth_image(90, 60), 45, 30) : smooth_image(8, 9);
-    EXPECT_LT(mean_difference(io::decode(bytes, 3), expected), 4);
+    EXPECT_LT(mean_difference(io::decode(bytes, {3}), expected), 4);
   }
 }
 
@@ -336,8 +336,28 @@ TEST_F(Pack, DamageIsFound) {
     if (!refusal_of(out).empty()) continue;
     EXPECT_EQ(pixels_of(*open_data_set(out).splits[0], 0), counting(12));
   }
-  write_file(out / "index.json", index.replace(index.find("version\": 1"), 11, "version\": 2"));
-  EXPECT_TRUE(says(refusal_of(out), {"format 2", "newer"}));
+  write_file(out / "index.json", index.replace(index.find("version\": 2"), 11, "version\": 3"));
+  EXPECT_TRUE(says(refusal_of(out), {"format 3", "newer"}));
+}
+
+TEST_F(Pack, ManyClassNamesAreStoredOnceAndFoundFromAnyShard) {
+  Names names;
+  for (int i = 0; i < 2000; ++i) names.push_back(fmt::format("a class with the long name {}", i));
+  Hdf5File(from / "train.h5")
+      .array("images", {20, 2, 2}, counting(80))
+      .array("labels", {20}, counting(20))
+      .class_names(names);
+  pack({.shard_samples = 2});
+  EXPECT_LT(5 * fs::file_size(out / "train-00001.h5"), fs::file_size(out / "train-00000.h5"));
+  const auto names_from = [](const fs::path& path) {
+    return open_data_set(path).splits[0]->info().class_names;
+  };
+  EXPECT_EQ(names_from(out / "train-00007.h5"), names);
+  fs::remove(out / "index.json");
+  EXPECT_EQ(names_from(out), names);
+  EXPECT_EQ(names_from(out / "train-00007.h5"), names);
+  fs::remove(out / "train-00000.h5");
+  EXPECT_TRUE(says(refusal_of(out), {"train-00001.h5", "class names", "train-00000.h5"}));
 }
 
 TEST_F(Pack, ShardsWorkWithoutTheIndexAndBesideAUsersOwn) {

@@ -32,8 +32,13 @@ class Probe {
               {.format = {.pixel_alignment = 16},
                .batch = {.batch = kBatch, .micro_batch = 2, .sync_bn = true}}) {
     share_pool(device, {&step_.program});
-    upload_model(device, step_.model, initial_weights(graph, Init::kaiming, 1),
-                 {1.0 / 64, {2}, {1}});
+    Weights weights = initial_weights(graph, Init::kaiming, 1);
+    // Running statistics of 0 and 1 would hide mistakes where they are frozen.
+    for (NamedTensor& statistic : std::span(weights).subspan(graph.parameters.size())) {
+      for (std::size_t c = 0; c < statistic.values.size(); ++c)
+        statistic.values[c] += 0.3F + Random(5).at(c).uniform();
+    }
+    upload_model(device, step_.model, weights, {1.0 / 64, {2}, {1}});
     for (const Tensor& tensor : {step_.input.whole, step_.optimizer.sums,
                                  step_.optimizer.first_slot, step_.optimizer.state}) {
       allocate_zeros(device, tensor);
@@ -116,13 +121,14 @@ double check_graph(Device& device, const Graph& graph, Surface surface) {
 
 }  // namespace
 
-void check_gradients(const Body& body, Surface surface) {
+void check_gradients(const Body& body, Surface surface, bool freezes_statistics) {
   const mpi::Cluster cluster;
   const std::unique_ptr<Device> device = cpu::make_device({.threads = 1}, cluster);
   Graph graph{.name = "probe", .input = {0, kImage}};
   const Net net(graph);
   const Value x = net.conv("first", graph.input, {.filters = 4, .window = 3, .padding = 1});
   net.dense("last", body(net, x), {.outputs = kClasses});
+  for (Statistic& statistic : graph.statistics) statistic.is_frozen = freezes_statistics;
 
   const double plain_loss = check_graph(*device, graph, surface);
   fuse_epilogues(graph);

@@ -14,6 +14,7 @@ enum class Surface { smooth, with_corners };
 // Puts `body` between a convolution, which gives it 6x5x4 values, and a dense layer. Then compares
 // the gradient of every parameter with the slope of the loss, with and without fusion. The first
 // convolution's gradient stands for the gradient of the body's input.
-void check_gradients(const Body& body, Surface surface = Surface::smooth);
+void check_gradients(const Body& body, Surface surface = Surface::smooth,
+                     bool freezes_statistics = false);
 
 }  // namespace lockstep::testing

@@ -36,6 +36,14 @@ TEST(Gradients, BatchNorm) {
   check_gradients([](const Net& net, const Value& x) { return net.batch_norm("bn", x); });
 }
 
+TEST(Gradients, BatchNormWithFrozenStatistics) {
+  check_gradients([](const Net& net, const Value& x) { return net.batch_norm("bn", x); },
+                  Surface::smooth, true);
+  check_gradients(
+      [](const Net& net, const Value& x) { return net.relu(net.add(net.batch_norm("bn", x), x)); },
+      Surface::with_corners, true);
+}
+
 TEST(Gradients, BatchNormOfVectors) {
   check_gradients([](const Net& net, const Value& x) {
     return net.batch_norm("bn", net.dense("fc", x, {.outputs = 5, .bias = false}));

@@ -98,7 +98,7 @@ class Comparison:
         start, run, end = folder / "start.safetensors", folder / "run", folder / "end.safetensors"
         save_file(initial, start)
         reference.write_shard(folder / "data/train-00000.h5", *data, classes)
-        files = ["--load", start, "--data", folder / "data", "--out", run]
+        files = ["--load", start, "--std", 1, "--data", folder / "data", "--out", run]
         self.trainer(f"{options} --device {self.args.device} --threads 1 --log-every 1", *files)
         self.trainer("export --load", run, "--out", end)
         model.load_state_dict(load_file(end), strict=True)

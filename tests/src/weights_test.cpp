@@ -109,9 +109,10 @@ TEST(Weights, TheFirstLayerIsAdaptedToTheChannels) {
 }
 
 TEST(ModelCard, OfALaterVersionIsRefused) {
-  const std::string text = ModelCard{usual_spec("convnet")}.to_json().insert(1, R"("version":2,)");
+  std::string text = ModelCard{usual_spec("convnet")}.to_json();
+  text.replace(text.find(R"("version":2)"), 11, R"("version":3)");
   EXPECT_THAT(rejection([&] { ModelCard::from_json(text, "file"); }),
-              HasSubstr("in version 2, and this release reads up to 1"));
+              HasSubstr("in version 3, and this release reads up to 2"));
 }
 
 TEST(ModelCard, WithAFractionForACountIsRefused) {

@@ -12,7 +12,7 @@ lockstep_test_program(trainer_test
           onnx_interpreter.cpp interruption_test.cpp pytorch_test.cpp
           resume_test.cpp same_bits_test.cpp split_classifier_test.cpp training_test.cpp
           inference_test.cpp stored_formats_test.cpp doctor_test.cpp launch_test.cpp
-          option_effects_test.cpp
+          option_effects_test.cpp freezing_test.cpp
   LIBRARIES test_harness lockstep_proto GTest::gtest_main)
 set_source_files_properties(onnx_interpreter.cpp PROPERTIES COMPILE_OPTIONS -O1
   SKIP_PRECOMPILE_HEADERS ON)

@@ -82,13 +82,16 @@ TEST_F(Trained, PredictWritesEveryRowInOrder) {
 TEST_F(Trained, PredictDropsLabelsThatDoNotFitWhereEvalRefusesThem) {
   for (const char* name : {"a", "b", "c", "d", "e"}) {
     std::filesystem::create_directories(folder / "five" / name);
-    write_text(folder / "five" / name / "0.png", io::encode_png(io::Image(8, 8, 1)));
+    io::Image image(8, 8, 1);
+    image.pixels[0] = *name;
+    write_text(folder / "five" / name / "0.png", io::encode_png(image));
   }
   const std::string table = folder / "p.csv";
   for (const auto& [other, samples] :
        {std::pair("--data " + (folder / "five").string(), 5U),
         std::pair(small_data(folder / "six", {.classes = 6}), 31U)}) {
-    EXPECT_TRUE(refused(trainer("eval" + load + other), {"out of range"}));
+    EXPECT_TRUE(refused(trainer("eval" + load + other),
+                        {samples == 5 ? "not among the network's" : "out of range"}));
     const Outcome outcome = trainer(fmt::format("predict {} {} --out {}", load, other, table), 2);
     ASSERT_EQ(outcome.code, 0) << outcome;
     EXPECT_THAT(outcome.err, HasSubstr("unlabelled"));
@@ -108,9 +111,9 @@ TEST_F(Trained, ExportedWeightsScoreTheSameAndForeignOnesNeedAModel) {
 
   io::write_safetensors(file, {io::read_safetensors(file).tensors});
   EXPECT_TRUE(refused(trainer(eval), {"--model"}));
-  EXPECT_TRUE(refused(trainer(eval + " --model resnet20"), {"does not fit resnet20"}));
+  EXPECT_TRUE(refused(trainer(eval + " --model resnet20 --std 1"), {"does not fit resnet20"}));
   const Json saved = trainer_json("inspect " + run.path().string());
-  EXPECT_NE(trainer_json(eval + " --model convnet").number("loss"), loss);
+  EXPECT_NE(trainer_json(eval + " --model convnet --std 1").number("loss"), loss);
   EXPECT_EQ(trainer_json(fmt::format("{} --model convnet --mean {} --std {}", eval,
                                      saved.text("options/mean"), saved.text("options/std")))
                 .number("loss"),

@@ -80,7 +80,7 @@ TEST(Keras, EveryFixtureGivesKerassAnswers) {
   for (const fs::path& path : fs::directory_iterator(fs::path(fixture("")).parent_path())) {
     if (path.extension() != ".h5") continue;
     const std::string name = path.stem();
-    EXPECT_THAT(softmax(predicted(path, data_of(name))),
+    EXPECT_THAT(softmax(predicted(path, data_of(name) + " --std 1")),
                 Pointwise(DoubleNear(1e-5), stored(name, "probabilities").values))
         << name;
     ++count;
@@ -105,12 +105,14 @@ TEST(Keras, WhatIsNotSupportedIsRefusedByName) {
   for (const auto& [name, words] : refusals)
     EXPECT_TRUE(refused(trainer("inspect " + fixture("refuse/" + name)), words)) << name;
 
-  const std::string load = " --load " + fixture("k3_binary");
+  const std::string load = " --std 1 --load " + fixture("k3_binary");
+  EXPECT_TRUE(
+      refused(trainer("export --out a.onnx --load " + fixture("k3_binary")), {"--scale 1/255"}));
   EXPECT_TRUE(refused(trainer("eval --load " + fixture("refuse/lambda"), 2), {"Lambda"}));
   EXPECT_TRUE(refused(trainer("export --out a.onnx --model convnet" + load), {"--model"}));
   EXPECT_TRUE(refused(trainer("train --batch 2 " + data_of("k3_flat") + load), {"3 channel"}));
-  EXPECT_TRUE(
-      refused(trainer("export --out a.onnx --load " + fixture("k3_normalised")), {"--size"}));
+  EXPECT_TRUE(refused(trainer("export --out a.onnx --std 1 --load " + fixture("k3_normalised")),
+                      {"--size"}));
 }
 
 TEST(Keras, InspectListsTheImportedLayers) {
@@ -130,7 +132,7 @@ TEST(Keras, AQuoteInANameIsEscapedForGraphviz) {
 TEST(Keras, ACardCarriesTheNetworkAndItsVersion) {
   const ScratchFolder folder;
   const std::string file = folder / "a.safetensors";
-  succeed(fmt::format("export --load {} --out {}", fixture("k2_transfer"), file));
+  succeed(fmt::format("export --std 1 --load {} --out {}", fixture("k2_transfer"), file));
   EXPECT_THAT(softmax(predicted(file, data_of("k2_transfer"), 3)),
               Pointwise(DoubleNear(1e-5), stored("k2_transfer", "probabilities").values));
 
@@ -152,7 +154,8 @@ void check_training(const std::string& name) {
   const std::string copy = folder / "model.h5";
   fs::copy_file(fixture(name), copy);
   const std::string options = fmt::format(
-      "{} --load {} --steps 6 --batch 6 --micro-batch 2 --reproducible --lr 0.02 --eval-every 0",
+      "{} --load {} --std 1 --steps 6 --batch 6 --micro-batch 2 --reproducible --lr 0.02 "
+      "--eval-every 0",
       data_of(name), copy);
   const TrainingRun whole, broken;
   whole.finish(options);
@@ -170,8 +173,8 @@ TEST(Keras, TrainsLayersWithSlashesInTheirNames) { check_training("k2_operators"
 
 TEST(Keras, OtherClassesGetANewHead) {
   const TrainingRun run;
-  const Outcome outcome = run.start(
-      fmt::format("{} --load {} --steps 1 --batch 4", data_of("k2_theano"), fixture("k3_binary")));
+  const Outcome outcome = run.start(fmt::format("{} --load {} --std 1 --steps 1 --batch 4",
+                                                data_of("k2_theano"), fixture("k3_binary")));
   ASSERT_EQ(outcome.code, 0) << outcome;
   EXPECT_THAT(outcome.err, HasSubstr("dense.weight (1x160 in the file, 4x160 here)"));
   EXPECT_EQ(predicted(run.path(), data_of("k2_theano")).shape, (Shape{7, 4}));
@@ -188,7 +191,7 @@ TEST(Keras, PublicModelsGiveTheirKnownCounts) {
   for (const auto& [name, count] : counts) {
     const std::string command =
         fmt::format("eval --load {0}/keras/{1}.h5 --data {0}/{2}", data, name,
-                    name.starts_with("mnist") ? "mnist" : "cifar10-sample --scale 1");
+                    name.starts_with("mnist") ? "mnist --scale 1/255" : "cifar10-sample --scale 1");
     EXPECT_EQ(trainer_json(command, 3).number("correct"), count) << name;
   }
 }
@@ -196,7 +199,7 @@ TEST(Keras, PublicModelsGiveTheirKnownCounts) {
 TEST(Onnx, ImportedModelsKeepKerassAnswers) {
   for (const std::string name : {"k3_windows", "k3_activations", "k3_branches", "k3_transfer",
                                  "k3_channels_first", "k3_binary", "k2_rows"}) {
-    EXPECT_THAT(softmax(through_onnx(fixture(name), "", planes_of(name))),
+    EXPECT_THAT(softmax(through_onnx(fixture(name), "--std 1", planes_of(name))),
                 Pointwise(DoubleNear(1e-5), stored(name, "probabilities").values))
         << name;
   }

@@ -96,12 +96,12 @@ TEST_F(Inference, RefusesEnginesThatAreDamagedNewerOrForeign) {
   EXPECT_TRUE(refuses("ftrt and so on", "not a Lockstep engine"));
 
   std::string newer = whole;
-  newer[16] = 2;
+  newer[16] = 3;
   newer.replace(32, 8, 8, '\0');
   const std::uint64_t checksum = io::hash_of(newer.substr(64), io::hash_of(newer.substr(0, 64)));
   newer.replace(32, 8, reinterpret_cast<const char*>(&checksum), 8);
   EXPECT_TRUE(refuses(newer, "newer Lockstep"));
-  EXPECT_TRUE(refused(trainer("inspect " + file("bad.engine"), 2), {"format 2"}));
+  EXPECT_TRUE(refused(trainer("inspect " + file("bad.engine"), 2), {"format 3"}));
   EXPECT_TRUE(refused(trainer("eval --data " + first_engine + source), {"engine", "--load"}));
 }
 

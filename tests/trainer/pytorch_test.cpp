@@ -45,10 +45,11 @@ double error_of_change(const std::string& name, const std::vector<NamedTensor>& 
 void expect_pytorchs_run(const std::string& name, const std::string& options = "", int ranks = 0) {
   SCOPED_TRACE(fmt::format("{} {} on {} ranks", name, options, ranks));
   const TrainingRun run;
-  run.finish(fmt::format("{} --load {} --data {} --classes 10 {}", cases().text(name + "/options"),
-                         (kFixtures / cases().text(name + "/initial")).string(),
-                         (kFixtures / name).string(), options),
-             ranks);
+  run.finish(
+      fmt::format("{} --load {} --data {} --classes 10 --std 1 {}", cases().text(name + "/options"),
+                  (kFixtures / cases().text(name + "/initial")).string(),
+                  (kFixtures / name).string(), options),
+      ranks);
   const std::vector<Json> rows = run.rows("train");
   ASSERT_FALSE(rows.empty());
   EXPECT_FALSE(cases().has(fmt::format("{}/losses/{}", name, rows.size())));

@@ -73,7 +73,8 @@ TEST(StoredFormats, EveryVersionUpToTheWrittenOneHasAFixture) {
   const ScratchFolder folder;
   const TrainingRun run;
   run.finish(small_data(folder.path()) + " --steps 1 --batch 2 --eval-every 0");
-  const std::string load = "export --load " + stored_fixture("keras/k3_binary.h5") + " --out ";
+  const std::string load =
+      "export --std 1 --load " + stored_fixture("keras/k3_binary.h5") + " --out ";
   for (const char* name : {"a.engine", "a.safetensors"})
     ASSERT_EQ(trainer(load + (folder / name).string()).code, 0);
 
@@ -146,7 +147,7 @@ void expect_encoded(const io::DataSet& data) {
               fmt::format("{}/{}.{}", kClasses[number % 3], number, is_jpeg ? "jpg" : "png"));
     EXPECT_EQ(split.label(sample), number % 3);
     std::vector<std::byte> file;
-    const io::Image image = io::decode_sample(split, sample, file);
+    const io::Image image = io::read_image(split, sample, file);
     EXPECT_THAT(std::vector<float>(image.pixels.begin(), image.pixels.end()),
                 Pointwise(FloatNear(is_jpeg ? 4 : 0), picture(number, 6 + number, 9, 3)));
   }

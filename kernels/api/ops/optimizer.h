@@ -13,7 +13,7 @@ namespace lockstep {
 struct Chunk {
   static constexpr int kMaxCount = 8192;
   Index offset = 0;        // in elements, a multiple of 8
-  std::int32_t count = 0;  // 0 if it is all another rank's
+  std::int32_t count = 0;  // 0 if it is frozen, or all another rank's
   std::int32_t parameter = 0;
   Index slot_offset = 0;  // the same in the optimizer's slots, which may hold only a shard
 };

@@ -88,7 +88,7 @@ void bench_loader(Job& job) {
     reject("a batch of {} leaves some of the {} ranks idle; use fewer", batch, ranks.size());
   }
   const Range share = even_share(batch, ranks.size(), ranks.rank());
-  const io::LoaderOptions settings = training_loader_options(options, info);
+  const io::LoaderOptions settings = training_loader_options(options, *data.train);
   Pump pump(data.train, settings, batch, share);
   pump.run(1, Clock::now());  // opens files and starts threads
 

@@ -5,6 +5,7 @@
 #include "src/app/commands/commands.h"
 #include "src/app/engines.h"
 #include "src/app/model_choice.h"
+#include "src/app/pixel_scale.h"
 
 namespace lockstep::commands {
 namespace {
@@ -29,6 +30,11 @@ ExitCode export_weights(Job& job) {
     reject("--out {}: export writes files that end in .safetensors, .onnx or .engine",
            out.string());
   LoadedModel loaded = load_model(job, options.required("load", "export"));
+  // Foreign weights stay so, unless they or the user have said how to feed them.
+  const bool has_card = !loaded.is_foreign || loaded.knows_input || options.has("mean") ||
+                        options.has("std") || options.has("scale");
+  if (has_card || format != ".safetensors" || options.has("class-names"))
+    require_input_scale(options, loaded);
   const ModelCard card = card_for_inference(job, nullptr, loaded);
   const Graph graph = build_network(card.network);
   take_export_precision(job, loaded, out);
@@ -36,15 +42,9 @@ ExitCode export_weights(Job& job) {
     Weights weights = exact_weights(graph, std::move(loaded.weights), loaded.file);
     if (format == ".onnx") return io::write_onnx(out, to_onnx(graph, weights, card));
     if (format == ".engine") return export_engine(job, out, card, graph, std::move(weights));
-    // Foreign weights stay so, unless the user has said how to feed them.
-    const bool has_card =
-        !loaded.is_foreign || options.has("mean") || options.has("std") || options.has("scale");
-    if (!has_card && options.has("class-names"))
-      reject(
-          "class names are stored together with the input's scale; give --scale, --mean or --std "
-          "too");
     write_safetensors(out, graph, std::move(weights), has_card ? &card : nullptr);
   });
+  if (has_card) job.log.info("input    {}", card.input_text());
   job.log.info("wrote {} to {}", graph.name, out.string());
   return ExitCode::finished;
 }

@@ -154,7 +154,7 @@ void inspect_data(Job& job, const std::filesystem::path& path) {
     job.print(text + class_table(all) + sample_text(*first, sample));
   }
   if (options.has("sheet")) {
-    io::LoaderOptions settings = training_loader_options(options, first->info());
+    io::LoaderOptions settings = training_loader_options(options, *first);
     settings.training = settings.augmentation != io::Augmentation();
     io::write_atomically(options.text("sheet"), io::encode_png(contact_sheet(first, settings)));
     job.log.info("wrote samples of '{}', as {} sees them, to {}", first->info().name,

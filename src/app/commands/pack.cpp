@@ -39,8 +39,6 @@ ExitCode pack(Job& job) {
     job.log.info("  {}: {} of {}, {} classes", split.name, counted(split.size, "sample"),
                  split.shape_text(), split.classes);
   }
-  if (report.already_packed)
-    job.log.info("Of a large source only some images are compared; remove the shards to pack anew");
   return ExitCode::finished;
 }
 

@@ -2,7 +2,9 @@
 #include "kernels/mpi/agreement.h"
 #include "src/app/announcements.h"
 #include "src/app/commands/commands.h"
+#include "src/app/freezing.h"
 #include "src/app/model_choice.h"
+#include "src/app/pixel_scale.h"
 #include "src/app/resuming.h"
 #include "src/app/settings.h"
 #include "src/app/training_data.h"
@@ -121,30 +123,30 @@ ExitCode train(Job& job) {
   std::optional<Resumed> resumed = find_checkpoint(job, output.named_folder());
   std::optional<LoadedModel> loaded;
   if (resumed) {
-    loaded = {.card = resumed->checkpoint.identity.card};
+    loaded = {.file = resumed->file, .card = resumed->checkpoint.identity.card, .is_resumed = true};
     if (options.has("model")) loaded->card.network.name = options.text("model");
   } else if (options.has("load")) {
     loaded = load_model(job, options.text("load"));
+    require_input_scale(options, *loaded);
   }
-  if (options.is_on("best") && !options.has("load"))
-    reject("--best chooses among the checkpoints of --load RUN; give that, or leave it out");
-  if (options.has("class-names") && !options.has("load"))
-    reject(
-        "--class-names names the outputs of the network that --load names; give that, or leave it "
-        "out");
   assume_dependent_defaults(options);
 
   const TrainingData data = open_data(job, loaded ? &*loaded : nullptr);
   const io::SplitInfo& train_set = data.splits.train->info();
-  const ModelCard card = card_for_training(job, &train_set, loaded ? &*loaded : nullptr);
+  ModelCard card;
+  on_every_rank(job.world(), [&] {
+    card = card_for_training(job, data.splits.train.get(), loaded ? &*loaded : nullptr);
+    if (!resumed) check_training_values(options, card, data.splits);
+  });
   if (card.network.classes == 1) {
     reject(
         "the data has only the class '{}', so there is nothing to learn. Check its folders or "
         "labels, or give --classes",
         train_set.class_name(0));
   }
-  const Graph graph = network_for(job, card.network);
-  TrainerOptions settings = trainer_options(options, train_set, card.normalization);
+  Graph graph = network_for(job, card.network);
+  freeze_tensors(options, graph, loaded ? &*loaded : nullptr);
+  TrainerOptions settings = trainer_options(options, train_set, card);
 
   const BackEnd back_end = job.open_back_end();
   const DeviceFacts device = back_end.device->facts();
@@ -157,6 +159,8 @@ ExitCode train(Job& job) {
                        settings.schedule.total_steps,
                        fmt::format("{} with {}, {}", device.model,
                                    counted(device.threads, "thread"), back_end.libraries)};
+  identity.train_digest = digest_of(job, data.splits.train);
+  identity.val_digest = digest_of(job, data.splits.val);
   if (resumed) check_same_run(*resumed, identity, job.log);
   identity.sums = choose_sums(job, *back_end.device, graph, data.splits.train, settings,
                               resumed ? resumed->checkpoint.identity.sums : SumChoice());
@@ -165,7 +169,7 @@ ExitCode train(Job& job) {
       *back_end.device, job.cluster, graph, data.splits.train, data.splits.val, settings,
       [&] { return resumed ? saved_state(graph, *resumed) : fresh_state(job, graph, loaded); });
   const RunFolder& folder = output.open(resumed);
-  announce_run(job, data.splits, graph, trainer);
+  announce_run(job, data.splits, card, graph, trainer);
   job.log.info(
       "out      {}{}", folder.path().string(),
       resumed ? fmt::format("; resuming at step {} from {}", trainer.step(), resumed->file) : "");

@@ -1,6 +1,7 @@
 #include "io/data/survey.h"
 #include "src/app/doctor/checks.h"
 #include "src/app/model_choice.h"
+#include "src/app/pixel_scale.h"
 #include "src/app/settings.h"
 #include "src/app/training_data.h"
 #include "src/runtime/number_text.h"
@@ -82,14 +83,19 @@ TrainingData check_data(Examination& exam, const LoadedModel* loaded) {
 
 Index check_inputs(Examination& exam) {
   Job& job = exam.job;
-  const std::optional<LoadedModel> file = check_loaded_file(exam);
+  std::optional<LoadedModel> file = check_loaded_file(exam);
+  if (file) file->is_resumed = job.options.has("resume");
   const LoadedModel* loaded = file ? &*file : nullptr;
   if (file && job.options.has("resume")) inherit_data_options(job.options, *file);
-  const io::SplitPtr train = check_data(exam, loaded).splits.train;
+  const io::ChosenData splits = check_data(exam, loaded).splits;
   Graph graph;
   const std::string errors = exam.errors_of([&] {
     if (!job.cluster.is_root()) return;
-    graph = build_network(card_for_training(job, train ? &train->info() : nullptr, loaded).network);
+    if (loaded != nullptr) require_input_scale(job.options, *loaded);
+    const ModelCard card = card_for_training(job, splits.train.get(), loaded);
+    if (splits.train && !job.options.has("resume"))
+      check_training_values(job.options, card, splits);
+    graph = build_network(card.network);
   });
   if (!errors.empty()) exam.report({Status::failed, "network", errors});
   if (!errors.empty() || !job.cluster.is_root()) return 0;

@@ -2,8 +2,11 @@
 
 #include <algorithm>
 
+#include <fmt/ranges.h>
+
 #include "io/loader/augmentation.h"
 #include "io/text.h"
+#include "kernels/base/error.h"
 #include "layers/networks/catalog.h"
 
 namespace lockstep {
@@ -24,6 +27,38 @@ ValueKind augmentations() {
           [](const std::string& text) { return io::Augmentation::parse(text).to_string(); }};
 }
 
+ValueKind image_size() {
+  return {"N|HxW", [](const std::string& text) {
+            std::vector<std::string> sides = io::pieces_of(io::lower_case(text), "x");
+            if (sides.empty() || sides.size() > 2 ||
+                std::ssize(sides) != std::ranges::count(io::lower_case(text), 'x') + 1)
+              reject("expected N or HxW, as in 224 or 480x640");
+            for (std::string& side : sides) side = integer(1, 16384).normalise(side);
+            return sides.front() == sides.back() ? sides[0] : sides[0] + 'x' + sides[1];
+          }};
+}
+
+// 1/255 has no short decimal.
+ValueKind fraction() {
+  return {"X", [](const std::string& text) {
+            const auto value = [](const std::string& part) {
+              return std::strtod(real(kPositive).normalise(part).c_str(), nullptr);
+            };
+            const std::size_t bar = text.find('/');
+            if (bar == std::string::npos) return real(kPositive).normalise(text);
+            return real(kPositive).normalise(
+                fmt::to_string(value(text.substr(0, bar)) / value(text.substr(bar + 1))));
+          }};
+}
+
+ValueKind patterns() {
+  return {"GLOB,...", [](const std::string& text) {
+            const std::vector<std::string> items = split_list(text);
+            if (items.empty()) reject("expected names of tensors, in which * stands for anything");
+            return fmt::to_string(fmt::join(items, ","));
+          }};
+}
+
 // The tables read best with one option to a row.
 // clang-format off
 OptionGroup data() {
@@ -34,16 +69,24 @@ OptionGroup data() {
      "Shards, or anything else that pack reads. Without it, a built-in generated set"},
     {"val", kTrain | kPack | kDoctor, source, text("PATH"), "",
      "Validate on this, and not on the data's own val split"},
+    {"val-fraction", kTrain | kPack | kDoctor, recipe, real({.low = 0, .high = 1, .open_low = true, .open_high = true}), "",
+     "Hold out this share of each class of the training data, chosen by --seed, and validate on it"},
     {"split", kReadsData | kDoctor, source, text("NAME"), "",
      "The split to use. Otherwise train for training and val for evaluation, or the only one"},
-    {"size", kHasNetwork | kDoctor, derived, integer(1, 16384), "",
-     "Resize images to N x N. Otherwise their own size, or the loaded network's"},
-    {"scale", kTrain | kInfer | kExport, derived, real(kPositive), "",
-     "The input is (pixel * scale - mean) / std. Otherwise 1/255 for bytes and 1 for floats"},
+    {"size", kHasNetwork | kDoctor, derived, image_size(), "",
+     "Resize images to N x N, or H x W. Otherwise a trained network's size, or in training the data's"},
+    {"centre-crop", kHasNetwork | kDoctor, derived, word_or("none", real({.low = 0.01, .high = 1})), "",
+     "Take this share of the centre, in the input's proportions; none stretches the whole image. Otherwise the loaded network's, or by the training data"},
+    {"interpolation", kInfer | kExport, setting, choice({"bilinear", "bicubic"}), "",
+     "The filter that resizes. Otherwise the loaded network's"},
+    {"conventions", kReadsData | kExport | kDoctor, derived, toggle(), "",
+     "Follow EXIF orientation, transparency, 16 bits, and NetCDF's and MATLAB's attributes. Otherwise on, or a trained network's"},
+    {"scale", kTrain | kInfer | kExport, derived, fraction(), "",
+     "The input is (pixel * scale - mean) / std. Otherwise the loaded file's, 1/255 for bytes, or 1"},
     {"mean", kTrain | kInfer | kExport, derived, list("A,B,C", real()), "",
-     "For each channel, or one for all. Otherwise the loaded file's, what pack measured, or 0"},
+     "For each channel, or one for all. Otherwise the loaded file's, what pack or a run on floats measures, or 0"},
     {"std", kTrain | kInfer | kExport, derived, list("A,B,C", real(kPositive)), "",
-     "For each channel, or one for all. Otherwise the loaded file's, what pack measured, or 1"},
+     "For each channel, or one for all. Otherwise the loaded file's, what pack or a run on floats measures, or 1"},
     {"augment", kStep, recipe, augmentations(), "none",
      "none, or any of crop:4,flip,resized-crop,jitter:0.4"},
     {"workers", kOnDevice | kDoctor, local, integer(0, 1024), "",
@@ -51,7 +94,7 @@ OptionGroup data() {
     {"images", kReadsData | kDoctor, source, text("NAME"), "",
      "The HDF5 dataset that holds the images"},
     {"labels", kReadsData | kDoctor, source, text("NAME"), "",
-     "The HDF5 dataset that holds the labels"},
+     "The HDF5 dataset, the column of a list, or the file that holds the labels"},
     {"shape", kReadsData | kDoctor, source, text("HxWxC"), "",
      "The shape of one image, where the file leaves it open; add `,first` or `,last` to say where the channels are"},
     {"label-base", kReadsData | kDoctor, source, integer(0), "",
@@ -61,7 +104,7 @@ OptionGroup data() {
     {"resize", kPack, setting, integer(1, 16384), "",
      "Shrink images whose shorter side is longer than N"},
     {"skip-bad", kPack, setting, toggle(), "off",
-     "Leave out images that cannot be decoded, and name them"},
+     "Leave out images that cannot be decoded or have no label, and name them"},
   }};
 }
 
@@ -73,6 +116,8 @@ OptionGroup network() {
      "The number of classes. Otherwise the data's, the loaded file's, or the network's usual number"},
     {"init", kTrain, recipe, choice({"kaiming", "xavier"}), "kaiming",
      "How weights are drawn; kaiming is what the network's PyTorch definition does"},
+    {"freeze", kTrain, derived, patterns(), "",
+     "Tensors that stay as they are, such as 'conv1.*,layer1.*'. Otherwise those that Keras had frozen; none frees them"},
     {"dropout", kStep, recipe, real(kBelowOne), "",
      "Replace every dropout rate of the network"},
     {"sync-bn", kStep, recipe, toggle(), "off",
@@ -205,16 +250,16 @@ OptionGroup run() {
      "Check the command line and the config, print the options that they give, and do nothing else"},
     {"out", kTrain | kPack | kPredict | kExport | kDoctor, local, text("PATH"), "",
      "The run's folder, the shards' folder, or the file to write. Otherwise training makes one in runs/"},
-    {"seed", kStep, recipe, integer(0, std::numeric_limits<Index>::max()), "0",
-     "Of initial weights, sample order, augmentation and dropout"},
+    {"seed", kStep | kPack, recipe, integer(0, std::numeric_limits<Index>::max()), "0",
+     "Of initial weights, sample order, augmentation, dropout and --val-fraction"},
     {"reproducible", kStep | kDoctor, recipe, toggle(), "off",
      "The same bits on any number of ranks; needs a --micro-batch that divides the batch"},
     {"load", kTrain | kInfer | kExport | kDoctor, local, text("FILE"), "",
-     "Weights from a run folder, a checkpoint, an engine, a .safetensors file or a Keras .h5"},
+     "Weights from a run folder, a checkpoint, an engine, a .safetensors file, a model hub's folder or a Keras .h5"},
     {"best", kTrain | kInfer | kExport | kDoctor, local, toggle(), "off",
      "Of the run folder that --load names, take the best checkpoint and not the newest"},
     {"class-names", kTrain | kInfer | kExport | kDoctor, local, text("FILE"), "",
-     "Names for the outputs of the network that --load names, one on each line"},
+     "Names for the outputs of the network that --load names, or else for the data's labels, one on each line"},
     {"resume", kTrain | kDoctor, local, text("FILE"), "",
      "Continue from this checkpoint or run folder, with its recipe"},
     {"checkpoint-every", kTrain, setting, integer(1), "",

@@ -126,6 +126,7 @@ void reference(const TrackStatistics& op, Expectations& expect) {
   const double keep = 1.0 - op.momentum;
   for (Index c = 0; c < std::ssize(mean); ++c) {
     const double count = op.counts.data<float>()[c];
+    if (count == 0) continue;
     const double distance = op.drift.data<float>()[c] / count;
     const double biased =
         std::fmax(op.drift_squares.data<float>()[c] / count - distance * distance, 0);

@@ -1,0 +1,112 @@
+#include "io/sources/image_files.h"
+
+#include <algorithm>
+
+#include "io/files/file.h"
+#include "io/files/hash.h"
+#include "io/images/common_form.h"
+#include "io/limits.h"
+#include "io/text.h"
+
+namespace lockstep::io {
+namespace fs = std::filesystem;
+namespace {
+
+constexpr std::string_view kReadExtensions[] = {".jpg", ".jpeg", ".png", ".jpe",  ".jfif",
+                                                ".bmp", ".gif",  ".tif", ".tiff", ".webp",
+                                                ".ppm", ".pgm",  ".pbm", ".pnm",  ".pam"};
+constexpr std::string_view kUnreadExtensions[] = {
+    ".heic", ".heif", ".avif", ".jp2", ".j2k",  ".jxl", ".dcm", ".dicom", ".exr", ".pfm",
+    ".psd",  ".tga",  ".pcx",  ".svg", ".fits", ".fts", ".mrc", ".czi",   ".nd2"};
+
+bool has_extension(const fs::path& file, std::span<const std::string_view> extensions) {
+  return std::ranges::count(extensions, lower_case(file.extension().string())) > 0;
+}
+
+bool starts_as_image(const fs::path& file) try {
+  return is_image(kind_of(File::for_reading(file).head(kKindBytes)));
+} catch (const Error&) {
+  return false;
+}
+
+ImageHeader header_of_file(const fs::path& path, bool conventions) {
+  constexpr Index kHeadBytes = 4096;
+  const File file = File::for_reading(path);
+  const std::string head = file.head(kHeadBytes);
+  if (std::ssize(head) < kHeadBytes) return read_header(bytes_of(head), conventions);
+  if (const FileKind kind = kind_of(head); kind == FileKind::jpeg || kind == FileKind::png) {
+    try {
+      return read_header(bytes_of(head), conventions);
+    } catch (const BadImage&) {  // a thumbnail or a colour profile may come first
+    }
+  }
+  return read_header(MappedFile(file).bytes(), conventions);
+}
+
+class FolderSplit final : public Split {
+ public:
+  FolderSplit(SplitInfo info, ImageFiles files)
+      : Split(std::move(info)), files_(std::move(files)) {}
+
+  std::int32_t label(Index sample) const override { return files_.labels.at(sample); }
+  std::string source(Index sample) const override { return files_.name(sample); }
+  std::string place(Index sample) const override { return files_.path(sample); }
+
+  // Every file's name and size, and the bytes of some.
+  std::uint64_t fingerprint() const override {
+    std::uint64_t hash = hash_of(files_.labels, hash_of(files_.names));
+    const Index stride = files_.size() / 512 + 1;
+    for (Index sample = 0; sample < files_.size(); ++sample) {
+      std::error_code ignored;
+      hash = hash_of(std::array{fs::file_size(files_.path(sample), ignored)}, hash);
+      if (sample % stride != 0) continue;
+      try {
+        hash = hash_of(File::for_reading(files_.path(sample)).head(Index{1} << 20), hash);
+      } catch (const Error&) {  // it is reported, or skipped, when it is decoded
+      }
+    }
+    return hash;
+  }
+
+  bool fingerprint_covers_all() const override { return false; }
+
+  void read_encoded(Index sample, std::vector<std::byte>& bytes) const override {
+    const File file = File::for_reading(files_.path(sample));
+    const Index size = file.size();
+    if (size > kMaxImageFileBytes) {
+      reject("{} has {} bytes, and the limit for an image is {}", place(sample), size,
+             kMaxImageFileBytes);
+    }
+    bytes.resize(size);
+    file.read_at(0, bytes);
+  }
+
+ private:
+  ImageFiles files_;
+};
+
+}  // namespace
+
+bool has_image_name(const fs::path& file) {
+  return has_extension(file, kReadExtensions) || has_extension(file, kUnreadExtensions);
+}
+
+bool is_image_file(const fs::path& file) { return has_image_name(file) || starts_as_image(file); }
+
+void reject_if_unreadable(const fs::path& image) {
+  if (!has_extension(image, kUnreadExtensions) || starts_as_image(image)) return;
+  reject(
+      "{} is an image of a format that is not read; convert it to PNG or TIFF (`trainer pack "
+      "--skip-bad` leaves such images out)",
+      image.string());
+}
+
+SplitPtr split_of_files(SplitInfo info, ImageFiles files) {
+  info.size = files.size();
+  info.classes = std::max<Index>({1, info.classes, std::ssize(info.class_names)});
+  find_common_form(
+      info, [&](Index sample) { return header_of_file(files.path(sample), info.conventions); });
+  return std::make_shared<FolderSplit>(std::move(info), std::move(files));
+}
+
+}  // namespace lockstep::io

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <optional>
+
+#include "io/sources/image_files.h"
+
+namespace lockstep::io {
+
+// A table of text that has a column of image files: by path, by name, or without their extension.
+struct ImageTable {
+  struct Row {
+    int line = 0;
+    Index image = -1;  // if it is among those given
+    std::vector<std::string> cells;
+  };
+
+  std::filesystem::path file;
+  std::size_t name_column = 0;
+  std::vector<std::string>
+      header;             // has as many cells as each row; they are empty if there is none
+  std::vector<Row> rows;  // without titles and empty rows
+
+  std::string place(const Row& row) const;  // "labels.csv, line 3"
+};
+
+// Nothing if the file names none of the images, which lie in or below `folder`, or has nothing
+// else.
+std::optional<ImageTable> read_image_table(const std::filesystem::path& file,
+                                           const std::filesystem::path& folder,
+                                           const ImageFiles& images);
+
+}  // namespace lockstep::io

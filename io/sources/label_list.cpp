@@ -1,0 +1,294 @@
+#include "io/sources/label_list.h"
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "io/data/class_names.h"
+#include "io/sources/image_table.h"
+#include "io/sources/parts.h"
+#include "io/sources/sources.h"
+#include "io/sources/split_names.h"
+#include "io/text.h"
+#include "kernels/base/error.h"
+
+namespace lockstep::io {
+namespace fs = std::filesystem;
+namespace {
+
+using Texts = std::vector<std::string>;
+using Columns = std::vector<std::size_t>;
+
+constexpr std::string_view kHeaderWords = "label labels class classes category target y";
+
+// Of the rows that name one of the images.
+Texts column_of(const ImageTable& table, std::size_t column) {
+  Texts cells;
+  for (const ImageTable::Row& row : table.rows) {
+    if (row.image >= 0) cells.push_back(row.cells[column]);
+  }
+  return cells;
+}
+
+bool are_all_numeric(const Texts& cells) {
+  return std::ranges::all_of(
+      cells, [](const std::string& cell) { return number_in<double>(cell).has_value(); });
+}
+
+// Whether the two put the same rows together.
+template <class First, class Second>
+bool group_alike(const std::vector<First>& first, const std::vector<Second>& second) {
+  std::set<std::pair<First, Second>> pairs;
+  for (std::size_t i = 0; i < first.size(); ++i) pairs.emplace(first[i], second[i]);
+  return pairs.size() == std::set(first.begin(), first.end()).size() &&
+         pairs.size() == std::set(second.begin(), second.end()).size();
+}
+
+std::string name_of_column(const ImageTable& table, std::size_t column) {
+  return table.header[column].empty() ? std::to_string(column + 1)
+                                      : "'" + table.header[column] + "'";
+}
+
+std::optional<std::size_t> split_column(const ImageTable& table) {
+  for (std::size_t column = 0; column < table.header.size(); ++column) {
+    const auto is_split = [](const std::string& cell) {
+      return words_of(cell).size() == 1 && !split_named_in(cell).empty();
+    };
+    if (!has_word(table.header[column], kHeaderWords) &&
+        std::ranges::all_of(column_of(table, column), is_split))
+      return column;
+  }
+  return std::nullopt;
+}
+
+// Those that --labels, the header or the table's shape leave.
+Columns label_columns(const ImageTable& table, const DataOptions& options) {
+  Columns all, chosen, named;
+  for (std::size_t column = 0; column < table.header.size(); ++column) {
+    const Texts cells = column_of(table, column);
+    if (column == table.name_column || std::ranges::count(cells, "") == std::ssize(cells)) continue;
+    const std::string& heading = table.header[column];
+    if (!options.labels.empty() && (folded_case(heading) == folded_case(options.labels) ||
+                                    options.labels == std::to_string(column + 1)))
+      chosen.push_back(column);
+    if (has_word(heading, kHeaderWords)) named.push_back(column);
+    const bool counts_rows = column == 0 && heading.empty() && table.header.size() > 2 &&
+                             are_numbers(cells) &&
+                             std::set(cells.begin(), cells.end()).size() == cells.size();
+    if (!counts_rows && column != split_column(table)) all.push_back(column);
+  }
+  if (!chosen.empty()) return chosen;
+  if (!options.labels.empty() && !options.inherits_labels && !names_labels_file(options)) {
+    reject("{} has no column '{}'; give --labels a heading or a column's number",
+           table.file.string(), options.labels);
+  }
+  Columns& likely = named.empty() ? all : named;
+  // A class's name and its number say the same, and Tiny ImageNet has a box after the name.
+  for (const std::size_t column : likely) {
+    const Texts names = column_of(table, column);
+    const auto adds_nothing = [&](std::size_t other) {
+      const Texts cells = column_of(table, other);
+      const bool is_box =
+          table.header[other].empty() && column == table.name_column + 1 && likely.size() == 5;
+      return other == column || (are_numbers(cells) && (is_box || group_alike(names, cells)));
+    };
+    if (!are_all_numeric(names) && std::ranges::all_of(likely, adds_nothing)) return {column};
+  }
+  return likely;
+}
+
+std::size_t label_column(const ImageTable& table, const DataOptions& options) {
+  const Columns columns = label_columns(table, options);
+  if (columns.size() == 1) return columns[0];
+  if (columns.empty())
+    reject("{} lists the images, but no classes; add a column", table.file.string());
+  Texts names;
+  for (const std::size_t column : columns) names.push_back(name_of_column(table, column));
+  reject("{} has several columns that could be the labels: {}; choose one with --labels",
+         table.file.string(), listed(names));
+}
+
+// Single letters aside, names that differ only in their case may be one class, or two.
+void reject_two_spellings(const Texts& names, const ImageTable& table) {
+  std::map<std::string, std::string> by_folded;
+  for (const std::string& name : names) {
+    const auto [first, is_new] = by_folded.emplace(folded_case(name), name);
+    if (is_new || name.size() == 1) continue;
+    reject(
+        "{} has the classes '{}' and '{}', which differ only in letter case; spell them alike if "
+        "they are one, and rename one if they are two",
+        table.file.string(), first->second, name);
+  }
+}
+
+void number_the_labels(const ImageTable& table, std::size_t column, const DataOptions& options,
+                       LabelList& list) {
+  const Texts cells = column_of(table, column);
+  const auto is_filled_with_text = [](const std::string& cell) {
+    return !cell.empty() && !number_in<double>(cell);
+  };
+  const Index texts = std::ranges::count_if(cells, is_filled_with_text);
+  if (texts > 0) {
+    const std::set names(cells.begin(), cells.end());
+    list.class_names.assign(names.begin(), names.end());
+    reject_two_spellings(list.class_names, table);
+  }
+  const ImageTable::Row* largest = nullptr;
+  for (const ImageTable::Row& row : table.rows) {
+    if (row.image < 0) continue;
+    const std::string& cell = row.cells[column];
+    const std::string folded = lower_case(cell);
+    if (cell.empty() || folded == "n/a" || folded == "#n/a" || folded == "null" ||
+        folded == "nan" || cell == "NA" || cell == "?" || cell == "-")
+      reject("{}: the label is missing ('{}'); give the image a class, or remove both",
+             table.place(row), cell);
+    const std::int32_t label =
+        texts == 0
+            ? checked_label(*number_in<double>(cell), options, [&] { return table.place(row); })
+            : static_cast<std::int32_t>(std::ranges::lower_bound(list.class_names, cell) -
+                                        list.class_names.begin());
+    std::int32_t& known = list.labels[row.image];
+    if (known >= 0 && known != label) {
+      reject("{}: {} is listed before with another class; keep one of the two rows",
+             table.place(row), row.cells[table.name_column]);
+    }
+    known = label;
+    if (largest == nullptr || label > list.labels[largest->image]) largest = &row;
+  }
+  const Index classes = list.labels[largest->image] + 1;
+  const std::set<std::int32_t> used(list.labels.begin(), list.labels.end());
+  reject_a_stray_label(classes, classes - std::ssize(used), table.place(*largest), options);
+}
+
+// A list that is shared with other splits also has their images.
+LabelList labels_in(const ImageTable& table, const ImageFiles& images, bool is_shared,
+                    const DataOptions& options) {
+  for (const ImageTable::Row& row : table.rows) {
+    if (row.image >= 0 || is_shared || options.skips_bad) continue;
+    reject("{}: there is no image '{}', or more than one; restore it, or remove the row",
+           table.place(row), row.cells[table.name_column]);
+  }
+  const std::size_t column = label_column(table, options);
+  LabelList list{
+      .origin = fmt::format("column {} of {}", name_of_column(table, column), table.file.string()),
+      .labels = std::vector<std::int32_t>(images.size(), -1)};
+  number_the_labels(table, column, options, list);
+  if (const auto unlisted = std::ranges::find(list.labels, -1);
+      unlisted != list.labels.end() && !options.skips_bad) {
+    reject("{} has no row in {}; add one (`trainer pack --skip-bad` leaves such images out)",
+           images.path(unlisted - list.labels.begin()).string(), table.file.string());
+  }
+  if (const std::optional<std::size_t> splits = split_column(table); splits && !is_shared) {
+    list.splits.resize(images.size());
+    for (const ImageTable::Row& row : table.rows) {
+      if (row.image >= 0) list.splits[row.image] = split_named_in(row.cells[*splits]);
+    }
+  }
+  return list;
+}
+
+// Those in the folder, and those beside it that are named for labels or for its split.
+Paths lists_near(const fs::path& folder) {
+  const fs::path whole = fs::absolute(folder / "").lexically_normal().parent_path();
+  const std::string split = split_named_in(whole.filename().string());
+  Paths lists = list_folder(folder).files;
+  std::error_code forbidden;
+  for (const fs::directory_entry& entry : fs::directory_iterator(whole.parent_path(), forbidden)) {
+    const fs::path& file = entry.path();
+    const std::string own = split_named_in(file.stem().string());
+    if (own.empty() ? names_labels(file) : own == split) lists.push_back(file);
+  }
+  std::erase_if(lists, [](const fs::path& file) {
+    const std::string extension = lower_case(file.extension().string());
+    // A contest's sample of a submission has made-up labels.
+    return (extension != ".csv" && extension != ".tsv" && extension != ".txt") ||
+           file.filename().string().starts_with('.') ||
+           has_word(file.stem().string(), "submission") || !fs::is_regular_file(file);
+  });
+  std::ranges::sort(lists);
+  return lists;
+}
+
+// What `predict` wrote about the images.
+bool holds_predictions(const ImageTable& table) {
+  return std::ranges::count(table.header, "predicted") > 0;
+}
+
+bool is_shared_list(const fs::path& list, const fs::path& folder) {
+  return !fs::equivalent(fs::absolute(list).parent_path(), folder) &&
+         split_named_in(list.stem().string()).empty();
+}
+
+void reject_other_classes(const ImageTable& table, const ImageFiles& images) {
+  std::vector<std::int32_t> by_folder;
+  for (const ImageTable::Row& row : table.rows) {
+    if (row.image >= 0) by_folder.push_back(images.labels[row.image]);
+  }
+  if (std::ssize(by_folder) < images.size()) return;
+  std::optional<std::size_t> other;
+  for (std::size_t column = 0; column < table.header.size(); ++column) {
+    if (!has_word(table.header[column], kHeaderWords)) continue;
+    if (group_alike(column_of(table, column), by_folder)) return;
+    other = column;
+  }
+  if (!other) return;
+  reject(
+      "column {} of {} gives the images other classes than their folders do. For the list, give "
+      "--labels {}; for the folders, move the list away",
+      name_of_column(table, *other), table.file.string(), table.header[*other]);
+}
+
+std::optional<LabelList> list_near(const fs::path& folder, const ImageFiles& images,
+                                   bool has_classes, const DataOptions& options) {
+  std::optional<LabelList> found;
+  for (const fs::path& file : lists_near(folder)) {
+    std::optional<ImageTable> table;
+    try {
+      table = read_image_table(file, folder, images);
+    } catch (const Error&) {
+      if (!has_classes && (file.extension() == ".csv" || names_labels(file) ||
+                           !split_named_in(file.stem().string()).empty()))
+        throw;
+    }
+    if (!table || holds_predictions(*table)) continue;
+    // A note that mentions an image or two is no list.
+    if (2 * std::ssize(column_of(*table, 0)) < std::min(images.size(), std::ssize(table->rows)))
+      continue;
+    const auto is_chosen = [&](const std::string& heading) {
+      return !heading.empty() && folded_case(heading) == folded_case(options.labels);
+    };
+    if (has_classes && std::ranges::none_of(table->header, is_chosen)) {
+      reject_other_classes(*table, images);
+      continue;
+    }
+    LabelList list = labels_in(*table, images, is_shared_list(file, folder), options);
+    if (found && (found->labels != list.labels || found->class_names != list.class_names)) {
+      reject("both {} and {} label the images; choose a file with --labels", found->origin,
+             list.origin);
+    }
+    found = std::move(list);
+  }
+  return found;
+}
+
+}  // namespace
+
+std::optional<LabelList> find_label_list(const fs::path& folder, const ImageFiles& images,
+                                         bool has_classes, const DataOptions& options) {
+  if (names_labels_file(options)) {
+    if (const std::optional<ImageTable> table = read_image_table(options.labels, folder, images))
+      return labels_in(*table, images, is_shared_list(options.labels, folder), options);
+    if (!split_named_in(folder.filename().string()).empty())
+      return std::nullopt;  // it is another's
+    reject("--labels {} names none of the images in {}; write each with its class on a line",
+           options.labels, folder.string());
+  }
+  try {
+    return list_near(folder, images, has_classes, options);
+  } catch (const Error&) {
+    if (!options.labels_optional) throw;
+    return std::nullopt;  // a prediction needs none
+  }
+}
+
+}  // namespace lockstep::io
