@@ -20,7 +20,7 @@ struct Taps {
   std::vector<float> weights;
 
   Taps(const Sampling& sampling, Index output, Index inputs, Filter filter) {
-    const double unit = std::max(sampling.step, 1.0);
+    const double unit = filter == Filter::aliased ? 1 : std::max(sampling.step, 1.0);
     const double reach = filter == Filter::bicubic ? 2 * unit : unit;
     const double centre =
         sampling.start + (static_cast<double>(output) + 0.5) * sampling.step - 0.5;
@@ -84,7 +84,7 @@ ImageOf<Pixel> filtered(const ImageOf<Pixel>& image, const Sampling& down, Filte
 template <class Pixel>
 ImageOf<Pixel> resample(const ImageOf<Pixel>& image, const Sampling& down, const Sampling& across,
                         Filter filter) {
-  if (filter == Filter::bilinear) return filtered(image, down, filter, across, filter);
+  if (filter != Filter::bicubic) return filtered(image, down, filter, across, filter);
   // Published networks have seen Pillow's result, which is rounded and clipped after each axis.
   const ImageOf<Pixel> narrow = filtered(image, {image.height}, Filter::bilinear, across, filter);
   return filtered(narrow, down, filter, {narrow.width}, Filter::bilinear);

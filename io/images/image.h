@@ -53,9 +53,9 @@ struct Sampling {
   }
 };
 
-enum class Filter { bilinear, bicubic };
+// The first two are anti-aliased, as Pillow's are. The third is bilinear as TensorFlow has it.
+enum class Filter { bilinear, bicubic, aliased };
 
-// Anti-aliased, as Pillow's is.
 template <class Pixel>
 ImageOf<Pixel> resample(const ImageOf<Pixel>& image, const Sampling& down, const Sampling& across,
                         Filter filter = Filter::bilinear);

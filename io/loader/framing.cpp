@@ -56,7 +56,9 @@ std::string name_of(Framing::Fit fit) {
                                        : "by-proportions";
 }
 
-std::string name_of(Filter filter) { return filter == Filter::bicubic ? "bicubic" : "bilinear"; }
+std::string name_of(Filter filter) {
+  return filter == Filter::bicubic ? "bicubic" : filter == Filter::aliased ? "aliased" : "bilinear";
+}
 
 Framing framing_for_training(const SplitInfo& train, Index input_height, Index input_width,
                              bool has_resized_crops, double share) {

@@ -2,6 +2,8 @@
 
 #include <chrono>
 
+#include <fmt/format.h>
+
 #include "io/data/hold_out.h"
 #include "kernels/mpi/agreement.h"
 #include "src/app/announcements.h"
@@ -27,6 +29,20 @@ void take_held_out_part(io::ChosenData& data, const LoadedModel& loaded) {
     data.description += ", as far as the run held it out";
   } catch (const Error&) {  // too small to be the run's
   }
+}
+
+// A checkpoint of version 1 does not record its framing, but the run's own images show it.
+void recover_framing(LoadedModel& loaded, const io::Split& data, Log& log) {
+  io::Framing& framing = loaded.card.framing;
+  if (framing.fit != io::Framing::Fit::by_proportions || loaded.train_fingerprint.empty() ||
+      !data.info().encoded)
+    return;
+  const std::string fingerprint = fmt::format("{:016x}", data.fingerprint());
+  if (fingerprint != loaded.train_fingerprint && fingerprint != loaded.val_fingerprint) return;
+  const Shape& input = loaded.card.network.input;
+  framing = io::framing_for_training(data.info(), input[0], input[1], false);
+  log.info("load     this is the run's own data; --centre-crop {} treats other images alike",
+           framing.fit == io::Framing::Fit::stretch ? "none" : fmt::to_string(framing.share));
 }
 
 io::ChosenData open_data(Job& job, const std::string& command, const LoadedModel& loaded) {
@@ -71,6 +87,8 @@ Inference::Inference(Job& job, const std::string& command, bool verifies) : job_
   io::ChosenData data;
   on_every_rank(job.world(), [&] { data = open_data(job, command, loaded); });
   split_ = data.val;
+  if (!options.has("centre-crop") && !options.has("size"))
+    recover_framing(loaded, *split_, job.log);
   if (job.world().size() > 1)
     job.require_same("data", fmt::format("set {:016x}", split_->fingerprint()));
   if (const auto trained = loaded.run_options.find("precision");

@@ -120,6 +120,7 @@ LoadedModel load_model(Job& job, const std::string& given_path) {
   if (file.metadata.contains("run")) {
     const RunIdentity run = decode({file.metadata}, path).identity;
     loaded.run_options = run.options;
+    loaded.train_fingerprint = run.train_fingerprint;
     loaded.val_fingerprint = run.val_fingerprint;
   }
   const std::string name = job.options.text("model");

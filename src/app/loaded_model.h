@@ -17,7 +17,7 @@ struct LoadedModel {
   bool has_published_size = false;  // in a config beside the weights
   bool is_resumed = false;
   std::map<std::string, std::string> run_options;  // of a checkpoint
-  std::string val_fingerprint;                     // likewise
+  std::string train_fingerprint, val_fingerprint;  // likewise
   std::string precision;                           // of an engine
   keras::OpenSize open_size = keras::OpenSize::none;
   std::string training_notes;  // one to a line

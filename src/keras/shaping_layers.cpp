@@ -52,9 +52,12 @@ Flow resizing(const Call& call) {
       call.settings.is_on("pad_to_aspect_ratio", false))
     reject("only a plain resizing of the model's input is supported");
   call.out.resize_image(height, width);
-  call.out.note(fmt::format(
-      "the model's Resizing to {}x{} is left to the loader, whose filter differs from Keras's",
-      height, width));
+  const std::string filter = call.settings.text("interpolation");
+  if (!filter.empty() && filter != "bilinear")
+    reject("its interpolation is {}, and only bilinear is at hand; save the model without it",
+           filter);
+  if (!call.settings.is_on("antialias", false))
+    call.out.result.card.framing.filter = io::Filter::aliased;
   return call.out.with_value(x, 0);
 }
 

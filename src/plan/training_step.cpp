@@ -232,10 +232,10 @@ Route route_for(const Topology& topology, const StepOptions& options) {
                       options.shard_optimizer);
 }
 
-// Each pass has its own ops and kernels, which take the host's memory.
+// Each pass has its own ops and kernels, which take some 16 KiB of the host's memory for a node.
 void reject_too_many_passes(const Graph& graph, const BatchSplit& split,
                             const BatchOptions& options) {
-  constexpr Index kMostNodesInStep = 1 << 16;
+  constexpr Index kMostNodesInStep = 1 << 18;
   const Index most = std::max<Index>(kMostNodesInStep / std::ssize(graph.nodes), 1);
   if (split.most_owned() <= most) return;
   reject(

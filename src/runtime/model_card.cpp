@@ -161,24 +161,26 @@ ModelCard ModelCard::from_json(const std::string& text, const std::string& file)
         reject("{} describes a network with {} = {}", file, key, value);
       return value;
     };
-    ModelCard result{.network = {card.at("name"),
-                                 {extent("height"), extent("width"), extent("channels")},
-                                 extent("classes"),
-                                 std::nullopt,
-                                 description_in(card, file)},
-                     .normalization = {card.at("scale"), card.at("mean"), card.at("std")},
-                     .class_names = card.at("class_names"),
-                     .framing = {named_in(card.at("fit"), {stretch, centre, by_proportions}, file),
-                                 card.at("crop"),
-                                 named_in(card.at("interpolation"),
-                                          {io::Filter::bilinear, io::Filter::bicubic}, file)},
-                     .conventions = card.at("conventions"),
-                     .float_pixels = card.at("float_pixels"),
-                     .white = card.at("white"),
-                     .typical = {card.at("data_mean"), card.at("data_std")},
-                     .learnt_plain_labels = card.at("plain_labels"),
-                     .data_options = card.at("data_options"),
-                     .frozen = card.at("frozen")};
+    ModelCard result{
+        .network = {card.at("name"),
+                    {extent("height"), extent("width"), extent("channels")},
+                    extent("classes"),
+                    std::nullopt,
+                    description_in(card, file)},
+        .normalization = {card.at("scale"), card.at("mean"), card.at("std")},
+        .class_names = card.at("class_names"),
+        .framing = {named_in(card.at("fit"), {stretch, centre, by_proportions}, file),
+                    card.at("crop"),
+                    named_in(card.at("interpolation"),
+                             {io::Filter::bilinear, io::Filter::bicubic, io::Filter::aliased},
+                             file)},
+        .conventions = card.at("conventions"),
+        .float_pixels = card.at("float_pixels"),
+        .white = card.at("white"),
+        .typical = {card.at("data_mean"), card.at("data_std")},
+        .learnt_plain_labels = card.at("plain_labels"),
+        .data_options = card.at("data_options"),
+        .frozen = card.at("frozen")};
     check_input(result, file);
     return result;
   } catch (const nlohmann::json::exception& error) {

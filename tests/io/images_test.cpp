@@ -174,6 +174,13 @@ TEST(Images, ChangedFilesAreDecodedOrRefused) {
   EXPECT_GT(refused, 300);
 }
 
+TEST(Images, AliasedResizingBlendsOnlyTheTwoNearestPixels) {
+  Image row(1, 8, 1);
+  row.pixels = {0, 255, 11, 200, 30, 90, 250, 7};
+  EXPECT_EQ(io::resample(row, {1}, io::Sampling::whole(2, 8), io::Filter::aliased).pixels,
+            (std::vector<std::uint8_t>{133, 170}));
+}
+
 TEST(Images, ResizingMatchesPillow) {
   Image row(1, 8, 1);
   row.pixels = {0, 255, 10, 200, 30, 90, 250, 7};
