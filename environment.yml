@@ -27,6 +27,7 @@ dependencies:
   - leptonica
   - netpbm
   - libexif
+  - libutf8proc
   - libprotobuf
   # For the tests and the scaling study's plots:
   - gtest

@@ -80,9 +80,9 @@ add_library(
 target_link_libraries(
   lockstep_io
   PUBLIC lockstep_base
-  PRIVATE Boost::headers HDF5::HDF5 JPEG::JPEG PNG::PNG Threads::Threads ZLIB::ZLIB
+  PRIVATE HDF5::HDF5 JPEG::JPEG PNG::PNG Threads::Threads ZLIB::ZLIB
           lockstep_proto nlohmann_json::nlohmann_json system::exif system::gif system::leptonica
-          system::lzf system::netpbm system::tiff system::webpdemux system::xxhash)
+          system::lzf system::netpbm system::tiff system::utf8proc system::webpdemux system::xxhash)
 
 # These loop over pixels.
 set_source_files_properties(data/generated.cpp images/image.cpp PROPERTIES COMPILE_OPTIONS -O3)

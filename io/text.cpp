@@ -1,16 +1,28 @@
 #include "io/text.h"
 
+#include <utf8proc.h>
+
 #include <algorithm>
-#include <boost/locale/encoding_utf.hpp>
-#include <clocale>
+#include <cstdlib>
 #include <cstring>
-#include <cwctype>
+#include <memory>
 
 #include "kernels/base/format.h"
 
 namespace lockstep::io {
+namespace {
 
-using boost::locale::conv::utf_to_utf;
+// The one place where bytes become text. Nothing if they are not UTF-8.
+std::optional<std::string> mapped(const std::string& bytes, int options) {
+  utf8proc_uint8_t* text = nullptr;
+  const utf8proc_ssize_t size =
+      utf8proc_map(reinterpret_cast<const utf8proc_uint8_t*>(bytes.data()), std::ssize(bytes),
+                   &text, static_cast<utf8proc_option_t>(options));
+  const std::unique_ptr<utf8proc_uint8_t, void (*)(void*)> owner(text, std::free);
+  return size < 0 ? std::nullopt : std::optional(std::string(text, text + size));
+}
+
+}  // namespace
 
 std::string lower_case(std::string_view text) {
   std::string lower(text);
@@ -56,17 +68,18 @@ std::vector<Line> lines_of(std::string_view text) {
 }
 
 std::string as_utf8(const std::string& name) {
-  if (utf_to_utf<char>(name) == name) return name;  // it skips what is not valid
+  if (mapped(name, {})) return name;
   const std::string quoted = fmt::format("{:?}", name);
   return quoted.substr(1, quoted.size() - 2);
 }
 
+std::string composed(const std::string& text) {
+  return mapped(text, UTF8PROC_COMPOSE).value_or(text);
+}
+
 std::string folded_case(const std::string& text) {
-  static const locale_t unicode = newlocale(LC_CTYPE_MASK, "C.UTF-8", nullptr);
-  if (unicode == nullptr) return lower_case(text);
-  std::wstring letters = utf_to_utf<wchar_t>(as_utf8(text));
-  for (wchar_t& letter : letters) letter = static_cast<wchar_t>(towlower_l(letter, unicode));
-  return utf_to_utf<char>(letters);
+  return mapped(text, UTF8PROC_COMPOSE | UTF8PROC_COMPAT | UTF8PROC_CASEFOLD)
+      .value_or(lower_case(text));
 }
 
 std::string listed(const std::vector<std::string>& items, std::size_t most) {

@@ -24,7 +24,10 @@ std::vector<Line> lines_of(std::string_view text);  // with any line ends; blank
 // byte that is not valid as \xe9, so that names stay apart.
 std::string as_utf8(const std::string& name);
 
-// For comparing names in any letter case, accented letters too.
+// Each accent joined to its letter, where macOS keeps the two apart.
+std::string composed(const std::string& text);
+
+// For comparing names in any letter case, and in any of Unicode's forms.
 std::string folded_case(const std::string& text);
 
 // "a, b, c and 7 more"

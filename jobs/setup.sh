@@ -10,8 +10,9 @@ readonly packages=(
   build-essential cmake ninja-build ccache pkg-config libopenmpi-dev openmpi-bin libhdf5-dev
   libdnnl-dev libhwy-dev libfmt-dev nlohmann-json3-dev libxxhash-dev libboost-program-options-dev
   zlib1g-dev liblzf-dev libjpeg-dev libpng-dev libtiff-dev libwebp-dev libgif-dev libleptonica-dev
-  libnetpbm-dev libexif-dev libprotobuf-dev protobuf-compiler libgtest-dev libgmock-dev
-  libboost-context-dev dataset-fashion-mnist iproute2 procps python3-matplotlib time file xz-utils
+  libnetpbm-dev libexif-dev libutf8proc-dev libprotobuf-dev protobuf-compiler libgtest-dev
+  libgmock-dev libboost-context-dev dataset-fashion-mnist iproute2 procps python3-matplotlib time
+  file xz-utils
 )
 
 # One compiler for each core, as far as 2 GB for each allow.

@@ -22,12 +22,12 @@ class ImageFinder {
  public:
   ImageFinder(const fs::path& folder, const ImageFiles& images) {
     const fs::path whole = fs::absolute(folder / "").lexically_normal().parent_path();
-    above_ = lower_case(whole.parent_path().string()) + '/';
+    above_ = folded_case(whole.parent_path().string()) + '/';
     for (Index i = 0; i < images.size(); ++i) {
       const fs::path& path =
           paths_.emplace_back(whole.filename() / images.path(i).lexically_relative(folder));
-      by_name_.emplace(lower_case(path.filename().string()), i);
-      if (path.has_extension()) by_name_.emplace(lower_case(path.stem().string()), i);
+      by_name_.emplace(folded_case(path.filename().string()), i);
+      if (path.has_extension()) by_name_.emplace(folded_case(path.stem().string()), i);
     }
   }
 
@@ -35,11 +35,11 @@ class ImageFinder {
   Index find(std::string cell) const {
     std::ranges::replace(cell, '\\', '/');
     const fs::path given = fs::path(cell).lexically_normal();
-    const std::string parent = lower_case(given.parent_path().string());
+    const std::string parent = folded_case(given.parent_path().string());
     std::vector<Index> found;
-    const auto [first, end] = by_name_.equal_range(lower_case(given.filename().string()));
+    const auto [first, end] = by_name_.equal_range(folded_case(given.filename().string()));
     for (auto entry = first; entry != end; ++entry) {
-      const std::string own = lower_case(paths_[entry->second].parent_path().string());
+      const std::string own = folded_case(paths_[entry->second].parent_path().string());
       if (parent.empty() || (above_ + own).ends_with('/' + parent) || parent.ends_with('/' + own))
         found.push_back(entry->second);
     }
@@ -127,7 +127,7 @@ std::optional<ImageTable> read_image_table(const fs::path& file, const fs::path&
   ImageTable table{.file = file, .name_column = form->name_column};
   std::size_t columns = form->name_column + 1;
   for (const Line& line : lines) {
-    std::vector<std::string> cells = cells_of(line.text, form->separator);
+    std::vector<std::string> cells = cells_of(composed(std::string(line.text)), form->separator);
     if (std::ranges::count(cells, "") == std::ssize(cells)) continue;
     const Index image =
         form->name_column < cells.size() ? finder.find(cells[form->name_column]) : -1;

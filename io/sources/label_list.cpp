@@ -66,8 +66,8 @@ Columns label_columns(const ImageTable& table, const DataOptions& options) {
   Columns all, chosen, named;
   for (std::size_t column = 0; column < table.header.size(); ++column) {
     const Texts cells = column_of(table, column);
-    if (column == table.name_column || std::ranges::count(cells, "") == std::ssize(cells)) continue;
     const std::string& heading = table.header[column];
+    if (column == table.name_column) continue;
     if (!options.labels.empty() && (folded_case(heading) == folded_case(options.labels) ||
                                     options.labels == std::to_string(column + 1)))
       chosen.push_back(column);
@@ -75,7 +75,8 @@ Columns label_columns(const ImageTable& table, const DataOptions& options) {
     const bool counts_rows = column == 0 && heading.empty() && table.header.size() > 2 &&
                              are_numbers(cells) &&
                              std::set(cells.begin(), cells.end()).size() == cells.size();
-    if (!counts_rows && column != split_column(table)) all.push_back(column);
+    const bool is_empty = std::ranges::count(cells, "") == std::ssize(cells);
+    if (!counts_rows && !is_empty && column != split_column(table)) all.push_back(column);
   }
   if (!chosen.empty()) return chosen;
   if (!options.labels.empty() && !options.inherits_labels && !names_labels_file(options)) {
@@ -108,14 +109,16 @@ std::size_t label_column(const ImageTable& table, const DataOptions& options) {
          table.file.string(), listed(names));
 }
 
-// Single letters aside, names that differ only in their case may be one class, or two.
+// Single letters aside, names that differ only in their case or a last full stop may be one class,
+// or two.
 void reject_two_spellings(const Texts& names, const ImageTable& table) {
   std::map<std::string, std::string> by_folded;
   for (const std::string& name : names) {
-    const auto [first, is_new] = by_folded.emplace(folded_case(name), name);
+    const auto [first, is_new] =
+        by_folded.emplace(folded_case(name.substr(0, name.find_last_not_of('.') + 1)), name);
     if (is_new || name.size() == 1) continue;
     reject(
-        "{} has the classes '{}' and '{}', which differ only in letter case; spell them alike if "
+        "{} has the classes '{}' and '{}', which hardly differ; spell them alike if "
         "they are one, and rename one if they are two",
         table.file.string(), first->second, name);
   }
@@ -142,6 +145,10 @@ void number_the_labels(const ImageTable& table, std::size_t column, const DataOp
         folded == "nan" || cell == "NA" || cell == "?" || cell == "-")
       reject("{}: the label is missing ('{}'); give the image a class, or remove both",
              table.place(row), cell);
+    const bool is_stray_text = is_filled_with_text(cell) && 4 * texts < std::ssize(cells) &&
+                               (cell.starts_with('#') || std::ranges::count(cells, cell) == 1);
+    if (is_stray_text)
+      reject("{}: the label '{}' is no number, as the others are; mend it", table.place(row), cell);
     const std::int32_t label =
         texts == 0
             ? checked_label(*number_in<double>(cell), options, [&] { return table.place(row); })

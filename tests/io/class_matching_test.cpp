@@ -52,7 +52,7 @@ TEST_F(ClassMatching, IsLooseOnlyWhereOneClassFits) {
   EXPECT_EQ(io::matching_classes({"A", "a"}, {"a", "A"}), (Numbers{1, 0}));
   EXPECT_EQ(io::matching_classes({"A"}, {"A", "a"}), (Numbers{0, -1}));
   EXPECT_EQ(io::matching_classes({"AB", "ab"}, {"Ab"}), Numbers{-1});
-  EXPECT_EQ(io::matching_classes({"x", "\u00c9clair"}, {"\u00e9clair"}), Numbers{1});
+  EXPECT_EQ(io::matching_classes({"x", "\u00c9clair"}, {"e\u0301clair"}), Numbers{1});
 }
 
 TEST_F(ClassMatching, GoesByNameAndNeverByPlace) {

@@ -44,6 +44,7 @@ TEST_F(LabelLists, AreReadAsPeopleSaveThem) {
     EXPECT_EQ(read(list), "dog;cat;dog;") << list;
   }
   EXPECT_EQ(read("0.png,\"a, \"\"b\"\"\"\n1.png,c\n2.png,c"), "a, \"b\";c;c;");
+  EXPECT_EQ(read("0.png,caf\u00e9\n1.png,cafe\u0301\n2.png,c"), "caf\u00e9;caf\u00e9;c;");
   EXPECT_EQ(read("0.png,10\n1.png,2.0\n2.png,1", {.label_base = 1}), "9;1;0;");
 }
 
@@ -57,10 +58,15 @@ TEST_F(LabelLists, MistakesAndDoubtAreRefusedWithTheLine) {
   EXPECT_TRUE(says(refusal("0.png,0\n1.png,0.5\n2.png,1"), {"line 2", "whole number"}));
   EXPECT_TRUE(says(refusal("0.png,0\n1.png,9999999\n2.png,1"), {"line 2", "9999999", "--classes"}));
   EXPECT_TRUE(says(refusal("0.png,Cat\n1.png,cat\n2.png,dog"), {"'Cat' and 'cat'"}));
+  EXPECT_TRUE(
+      says(refusal("file,label,note\n0.png,,a\n1.png,,b\n2.png,,c"), {"line 2", "missing"}));
   const std::string two = "file,genus,colour\n0.png,a,red\n1.png,b,red\n2.png,a,blue";
   EXPECT_TRUE(says(refusal(two), {"'genus', 'colour'", "--labels"}));
   EXPECT_EQ(read(two, {.labels = "Colour"}), "red;red;blue;");
   EXPECT_FALSE(io::open_data_set(set, {.labels_optional = true}).splits[0]->info().labelled);
+  add({"3.png", "4.png"});
+  EXPECT_TRUE(
+      says(refusal("0.png,0\n1.png,1\n2.png,#DIV/0!\n3.png,1\n4.png,0"), {"line 3", "no number"}));
 }
 
 TEST_F(LabelLists, ServeTheLayoutsOfContestsAndOfTinyImageNet) {
