@@ -53,6 +53,23 @@ void agree_in_pixels(SplitInfo& info, const SplitInfo& first, const DataOptions&
   if (info.white() != had_white) info.mean = info.deviation = {};
 }
 
+void reject_mixed_depths(const Split& split, const SplitInfo& info, const DataOptions& options) {
+  if (info.mixes_floats && info.has_floats()) {
+    reject(
+        "of {} and the rest of '{}', some files hold floats and some integers, and nothing tells "
+        "how "
+        "their units relate; store all alike",
+        split.place(0), info.name);
+  }
+  if (info.mixes_depths && options.has_given_scale && options.conventions) {
+    reject(
+        "of {} and the rest of '{}', some files have 8 bits and some more, and --scale could be "
+        "for "
+        "either; store all alike, or give --conventions off to read all as bytes",
+        split.place(0), info.name);
+  }
+}
+
 void check_pixels(const Split& split, const SplitInfo& first, Index channels, bool of_network) {
   const SplitInfo& info = split.info();
   if (info.encoded ? !can_convert_channels(info.channels, channels) : channels != info.channels) {
@@ -169,6 +186,7 @@ void make_splits_agree(DataSet& data, const DataOptions& options) {
     const std::size_t earlier_notes = data.notes.size();
     auto numbers = renumbering(info, names, data.notes);
     agree_in_pixels(info, first, options);
+    reject_mixed_depths(*split, info, options);
     if (info.channels != channels) info.mean = info.deviation = {};
     info.channels = channels;
     info.classes = classes;

@@ -34,6 +34,7 @@ struct DataOptions {
   // The loaded network's, to which image files are converted. Otherwise they keep that of most.
   std::optional<DType> pixel_type;
   double float_white = 1;
+  bool has_given_scale = false;  // for a loaded network; it cannot suit files of two depths
   // Off: no EXIF orientation, transparency, or attributes of NetCDF and MATLAB; files give bytes.
   bool conventions = true;
   bool skips_bad = false;  // images that cannot be used are left out, not refused

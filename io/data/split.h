@@ -21,9 +21,10 @@ struct SplitInfo {
   double float_white = 1;        // of floats that are pictures; 65535 for files of 16 bits
   bool encoded = false;          // samples are image files, which are decoded to the above
   bool is_narrowed = false;      // they are decoded to bytes, though most have more bits
-  bool conventions = true;       // see DataOptions
-  bool checksummed = false;      // each sample is verified whenever it is read
-  bool labelled = true;          // where it is not, every label is 0
+  bool mixes_depths = false, mixes_floats = false;  // with files of integers
+  bool conventions = true;                          // see DataOptions
+  bool checksummed = false;                         // each sample is verified whenever it is read
+  bool labelled = true;                             // where it is not, every label is 0
   Index classes = 0;
   std::vector<std::string> class_names;  // empty where the data names none
   bool names_are_sorted = false;         // the data gives the classes no numbers of its own

@@ -13,10 +13,9 @@ namespace {
 namespace fs = std::filesystem;
 using ConfigJson = nlohmann::json;
 
-// A key whose value is null counts as absent.
 template <class Value>
 Value setting(const ConfigJson& config, const char* key, Value otherwise) {
-  return config.contains(key) && !config[key].is_null() ? config[key].get<Value>() : otherwise;
+  return config.contains(key) ? config[key].get<Value>() : otherwise;
 }
 
 std::vector<double> per_channel(const ConfigJson& config, const char* key, double otherwise) {
@@ -63,6 +62,7 @@ HubSize hub_size(const ConfigJson& size) {
 std::optional<Preprocessing> of_transformers(const ConfigJson& config) {
   constexpr int kPillowsBilinear = 2, kPillowsBicubic = 3;
   if (!config.contains("image_mean") && !config.contains("do_normalize")) return std::nullopt;
+  if (setting(config, "rescale_offset", false)) reject("its rescale_offset is not supported");
   if (setting(config, "do_flip_channel_order", false)) reject("it takes colours in BGR order");
   Preprocessing found;
   found.scale =
@@ -82,6 +82,7 @@ std::optional<Preprocessing> of_transformers(const ConfigJson& config) {
   const HubSize size = hub_size(config["size"]);
   HubSize input = size;
   if (config.contains("crop_size") && setting(config, "do_center_crop", true)) {
+    if (config.contains("crop_pct")) reject("it has both crop_size and crop_pct");
     input = hub_size(config["crop_size"]);
     found.framing.share = static_cast<double>(input.height) / static_cast<double>(size.height);
     if (size.is_one_number) found.framing.fit = Framing::Fit::centre;
@@ -124,7 +125,11 @@ HubConfig read_hub_config(const fs::path& folder) {
     if (!fs::is_regular_file(file)) continue;
     std::optional<Preprocessing> found;
     try {
-      const ConfigJson config = ConfigJson::parse(read_text_file(file, kMaxHubConfigBytes));
+      const auto drops_null = [](int, ConfigJson::parse_event_t event, const ConfigJson& value) {
+        return event != ConfigJson::parse_event_t::value || !value.is_null();
+      };
+      const ConfigJson config =
+          ConfigJson::parse(read_text_file(file, kMaxHubConfigBytes), drops_null);
       found = name == "config.json" ? of_timm(config) : of_transformers(config);
       if (found) check_preprocessing(*found);
       if (name == "config.json") {

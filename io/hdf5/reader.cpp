@@ -206,9 +206,11 @@ std::optional<Dataset> Reader::find(const std::string& name) const {
   const Handle type(state_->check(H5Dget_type(handle)));
   const Handle creation(state_->check(H5Dget_create_plist(handle)));
 
-  Dataset dataset{.name = name.substr(name.starts_with('/') ? 1 : 0),
-                  .element = element_of(type),
-                  .element_bytes = static_cast<Index>(H5Tget_size(type))};
+  Dataset dataset{
+      .name = name.substr(name.starts_with('/') ? 1 : 0),
+      .element = element_of(type),
+      .element_bytes = static_cast<Index>(H5Tget_size(type)),
+      .is_unsigned = H5Tget_class(type) == H5T_INTEGER && H5Tget_sign(type) == H5T_SGN_NONE};
   hsize_t extents[H5S_MAX_RANK];
   const int rank = state_->check(H5Sget_simple_extent_dims(space, extents, nullptr));
   for (int axis = 0; axis < rank; ++axis) {

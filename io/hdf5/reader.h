@@ -21,6 +21,7 @@ struct Dataset {
   std::vector<Index> extents;
   Element element = Element::other;
   Index element_bytes = 0;
+  bool is_unsigned = false;
   Index offset = -1;     // in the file, if the values lie there plainly, one after another
   Index chunk_rows = 0;  // 0 without chunks
 

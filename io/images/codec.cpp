@@ -92,8 +92,9 @@ void require_zero_to_one(const FloatImage& image) {
 template <class Pixel, class Stored>
 ImageOf<Pixel> converted(ImageOf<Stored> image, Depth depth, double white) {
   constexpr bool kToBytes = std::is_integral_v<Pixel>;
-  const auto gain =
-      static_cast<float>(depth == Depth::floats && !kToBytes ? 1 : white / white_of(depth));
+  const bool stays =
+      depth == Depth::floats ? !kToBytes : depth == Depth::sixteen_bits && white > 255;
+  const auto gain = static_cast<float>(stays ? 1 : white / white_of(depth));
   if constexpr (std::is_same_v<Pixel, Stored>) {
     if (gain == 1) return image;
   } else if constexpr (kToBytes) {

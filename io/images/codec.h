@@ -34,7 +34,7 @@ struct ImageHeader {
 
 struct Decoding {
   Index channels = 0;
-  double white = 255;       // what the white of a file of integers becomes; for bytes, always 255
+  double white = 255;       // what a file's white becomes; above 255, values of 16 bits stay
   bool conventions = true;  // off: orientation and transparency are ignored
 };
 

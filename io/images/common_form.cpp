@@ -29,9 +29,11 @@ void find_common_form(SplitInfo& info, const std::function<ImageHeader(Index sam
   info.encoded = true;
   if (info.channels == 0) info.channels = 3;
   const Index deep = files[Depth::sixteen_bits] + files[Depth::floats];
+  info.mixes_floats = files[Depth::floats] > 0 && files[Depth::floats] < deep + files[Depth::bytes];
+  info.mixes_depths = info.mixes_floats || (deep > 0 && files[Depth::bytes] > 0);
   if (deep == 0 || deep < files[Depth::bytes]) return;
   info.pixel_type = DType::f32;
-  // Beside floats, whose unit is not known, 16 bits stay counts too.
+
   if (files[Depth::sixteen_bits] > 0) info.float_white = kWhiteOfSixteenBits;
 }
 

@@ -10,6 +10,7 @@
 #include <optional>
 
 #include "io/images/formats.h"
+#include "kernels/base/half.h"
 
 namespace lockstep::io {
 namespace {
@@ -71,9 +72,7 @@ class TiffDecoder {
     header.orientation = field(TIFFTAG_ORIENTATION);
     if (!keeps_values()) return header;
     header.channels = samples_ - (alpha() == Alpha::none ? 0 : 1);
-    header.depth = format_ != SAMPLEFORMAT_UINT || bits_ > 16 ? Depth::floats
-                   : bits_ == 16                              ? Depth::sixteen_bits
-                                                              : Depth::bytes;
+    header.depth = lacks_white() ? Depth::floats : bits_ == 16 ? Depth::sixteen_bits : Depth::bytes;
     return header;
   }
 
@@ -95,6 +94,7 @@ class TiffDecoder {
     if (!keeps_values()) return shown_as_bytes();
     if (header().depth == Depth::bytes) return {values<std::uint8_t, std::uint8_t>(), alpha()};
     FloatImage image = floats();
+    if (alpha() != Alpha::none) reject_a_band_called_alpha(image);
     if (!std::ranges::all_of(image.pixels, [](float value) { return std::isfinite(value); }) &&
         !no_data())
       throw BadImage("an image that holds NaN or infinity; mend or remove it");
@@ -112,18 +112,31 @@ class TiffDecoder {
     return value;
   }
 
+  bool lacks_white() const { return format_ != SAMPLEFORMAT_UINT || bits_ > 16; }
   bool is_grey() const {
     return photometric_ == PHOTOMETRIC_MINISBLACK || photometric_ == PHOTOMETRIC_MINISWHITE;
   }
   bool keeps_values() const { return bits_ >= 8 && (is_grey() || photometric_ == PHOTOMETRIC_RGB); }
 
-  // Only beside grey or RGB. Other extra samples are bands.
+  // Only of pictures. Some programs call any fourth band alpha.
   Alpha alpha() const {
     std::uint16_t count = 0;
     const std::uint16_t* kinds = nullptr;
     TIFFGetField(tiff_.get(), TIFFTAG_EXTRASAMPLES, &count, &kinds);
-    if (count != 1 || samples_ < 2 || kinds[0] == EXTRASAMPLE_UNSPECIFIED) return Alpha::none;
+    if (count != 1 || lacks_white() || samples_ < 2 || kinds[0] == EXTRASAMPLE_UNSPECIFIED)
+      return Alpha::none;
     return kinds[0] == EXTRASAMPLE_ASSOCALPHA ? Alpha::premultiplied : Alpha::straight;
+  }
+
+  static void reject_a_band_called_alpha(const FloatImage& image) {
+    float most = 0;
+    for (Index i = image.channels - 1; i < std::ssize(image.pixels); i += image.channels)
+      most = std::max(most, image.pixels[i]);
+    if (most == 0 || most > kWhiteOfSixteenBits / 2) return;
+    throw BadImage(
+        "a TIFF whose last band is called transparency, but is nowhere half opaque, as a measured "
+        "band would be; save it as a band (tifffile's photometric='minisblack', "
+        "planarconfig='contig'), or leave it out");
   }
 
   // GeoTIFF's mark for a missing value. Some releases of the library know the tag, and some do not.
@@ -151,6 +164,12 @@ class TiffDecoder {
     if (is(SAMPLEFORMAT_INT, 16)) return values<float, std::int16_t>();
     if (is(SAMPLEFORMAT_INT, 32)) return values<float, std::int32_t>();
     if (is(SAMPLEFORMAT_INT, 64)) return values<float, std::int64_t>();
+    if (is(SAMPLEFORMAT_IEEEFP, 16)) {
+      FloatImage image = values<float, std::uint16_t>();
+      for (float& value : image.pixels)
+        value = widen(DType::f16, static_cast<std::uint16_t>(value));
+      return image;
+    }
     if (is(SAMPLEFORMAT_IEEEFP, 32)) return values<float, float>();
     if (is(SAMPLEFORMAT_IEEEFP, 64)) return values<float, double>();
     reject_as_damaged("TIFF", fmt::format("its values have {} bits of format {}", bits_, format_));

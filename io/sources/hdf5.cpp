@@ -197,7 +197,8 @@ DataSet open_plain_hdf5(const Paths& files, const DataOptions& options) {
     for (Hdf5Choice& choice : choices) {
       std::optional<h5::Reader> other;
       if (has_labels_file && (!choice.labels || names_labels_file(options))) {
-        choose_labels_in(other.emplace(labels_files.at(path)), for_file, choice, data);
+        choose_labels_in(other.emplace(labels_files.at(path)), for_file, choice, choices.size() > 1,
+                         data);
         add_note(data, fmt::format("the labels of {} are in {}", path.filename().string(),
                                    other->path().filename().string()));
       }

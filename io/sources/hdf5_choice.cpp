@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 #include <nlohmann/json.hpp>
+#include <numeric>
 
 #include "io/sources/hdf5_conventions.h"
 #include "io/sources/sources.h"
@@ -21,7 +22,8 @@ constexpr std::string_view kImageWords =
     "image images img imgs im ims x data pixels input inputs features pictures photos";
 constexpr std::string_view kOtherWords = "id ids idx index indices weight weights mean std";
 constexpr std::string_view kMatlabOrder =
-    "in MATLAB, permute the images to H x W x C x N or H x W x N";
+    "in MATLAB, permute the images to H x W x C x N or H x W x N, and save the labels as a vector "
+    "of numbers";
 constexpr std::string_view kNameWords = "name names list";
 
 // The words that tell a dataset's role: those of its own name, without the split's.
@@ -99,6 +101,13 @@ std::vector<std::string> names_in_text(std::string text, DataSet& notes) {
 
 std::vector<std::string> class_names_in(const h5::Reader& file, const Datasets& all,
                                         const Dataset& labels, DataSet& notes) {
+  if (const auto flags = file.attribute_texts(labels.name, "flag_meanings");
+      flags && flags->size() == 1) {
+    std::vector<std::string> names = pieces_of(flags->front(), " ");
+    std::vector<double> from_zero(names.size());
+    std::iota(from_zero.begin(), from_zero.end(), 0);
+    if (file.attribute_numbers(labels.name, "flag_values") == from_zero) return names;
+  }
   const std::string group = "/" + labels.name.substr(0, labels.name.rfind('/') + 1);
   for (const std::string& object : {labels.name, group, std::string("/")}) {
     for (const char* name : {"class_names", "classes", "label_names", "target_names"}) {
@@ -147,12 +156,19 @@ class Chooser {
     std::erase_if(all_, [&](const Dataset& d) { return is_scaffolding(file, d); });
   }
 
-  void choose_labels_for(Hdf5Choice& choice) {
+  void choose_labels_for(Hdf5Choice& choice, bool has_splits) {
     Dataset images = choice.images;
     images.name.clear();
     Datasets candidates = those(options_.labels.empty() ? all_ : named(options_.labels, "--labels"),
                                 [&](auto& d) { return may_label(d, images); });
+    // Labels of no split are the training set's.
+    std::erase_if(candidates, [&](const Dataset& d) {
+      const std::string split = split_named_in(d.name);
+      return has_splits &&
+             (split.empty() ? "train" : split) != (choice.split.empty() ? "train" : choice.split);
+    });
     prefer(candidates, [&](auto& d) { return split_named_in(d.name) == choice.split; });
+    if (candidates.empty() && has_splits && choice.split == "test") return;
     if (candidates.empty()) refuse_labels(choice.images.description());
     choice.labels = the_one(candidates, kLabelWords, "labels");
     choice.class_names = class_names_in(file_, all_, *choice.labels, notes_);
@@ -326,8 +342,8 @@ std::vector<Hdf5Choice> choose_datasets(const h5::Reader& file, const DataOption
 }
 
 void choose_labels_in(const h5::Reader& file, const DataOptions& options, Hdf5Choice& choice,
-                      DataSet& notes) {
-  Chooser(file, options, notes).choose_labels_for(choice);
+                      bool has_splits, DataSet& notes) {
+  Chooser(file, options, notes).choose_labels_for(choice, has_splits);
 }
 
 std::optional<std::filesystem::path> labels_file_for(

@@ -20,9 +20,10 @@ struct Hdf5Choice {
 std::vector<Hdf5Choice> choose_datasets(const h5::Reader& file, const DataOptions& options,
                                         DataSet& notes);
 
-// Gives `choice` the labels and class names that `file` has for its images, which lie elsewhere.
+// Gives `choice` the labels and class names that `file` has for its images, which lie in a
+// file of their own. That file may hold several splits.
 void choose_labels_in(const h5::Reader& file, const DataOptions& options, Hdf5Choice& choice,
-                      DataSet& notes);
+                      bool has_splits, DataSet& notes);
 
 // The file among `files` that is named as `images` is, but for labels: train_y.h5 for train_x.h5.
 std::optional<std::filesystem::path> labels_file_for(

@@ -25,8 +25,9 @@ std::string attribute_text(const h5::Reader& file, const h5::Dataset& dataset, c
 std::optional<double> default_mark(const h5::Dataset& dataset) {
   if (dataset.element == h5::Element::f32 || dataset.element == h5::Element::real)
     return 9.9692099683868690e+36;
-  if (dataset.element_bytes == 2) return -32767;
-  return dataset.element_bytes == 4 ? std::optional(-2147483647.0) : std::nullopt;
+  if (dataset.element_bytes == 1) return std::nullopt;
+  const double values = std::ldexp(1, static_cast<int>(8 * dataset.element_bytes));
+  return dataset.is_unsigned ? values - 1 : 1 - values / 2;
 }
 
 }  // namespace
@@ -60,7 +61,9 @@ Unpacking::Unpacking(const h5::Reader& file, const h5::Dataset& dataset) {
   const auto has_floats = [&](const char* name) {
     return file.has_float_attribute(dataset.name, name);
   };
-  if (is_scaled() &&
+  const bool has_integers =
+      dataset.element == h5::Element::u8 || dataset.element == h5::Element::integer;
+  if (is_scaled() && has_integers &&
       (has_floats("valid_range") || has_floats("valid_min") || has_floats("valid_max"))) {
     for (double& end : range) end = (end - offset_) / scale_;
     std::ranges::sort(range);

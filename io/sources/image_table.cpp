@@ -1,6 +1,7 @@
 #include "io/sources/image_table.h"
 
 #include <algorithm>
+#include <functional>
 #include <map>
 #include <set>
 #include <unordered_map>
@@ -23,6 +24,7 @@ class ImageFinder {
   ImageFinder(const fs::path& folder, const ImageFiles& images) {
     const fs::path whole = fs::absolute(folder / "").lexically_normal().parent_path();
     above_ = folded_case(whole.parent_path().string()) + '/';
+    split_ = split_named_in(whole.filename().string());
     for (Index i = 0; i < images.size(); ++i) {
       const fs::path& path =
           paths_.emplace_back(whole.filename() / images.path(i).lexically_relative(folder));
@@ -43,6 +45,12 @@ class ImageFinder {
       if (parent.empty() || (above_ + own).ends_with('/' + parent) || parent.ends_with('/' + own))
         found.push_back(entry->second);
     }
+    // From another machine, the name may be all that is left.
+    const bool is_absolute = cell.starts_with('/') || cell.find(":/") == 1;
+    const std::string split = split_named_in(given.parent_path().filename().string());
+    if (found.empty() && is_absolute && (split.empty() || split == split_) &&
+        std::distance(first, end) == 1)
+      return first->second;
     if (found.size() > 1) {
       std::erase_if(found, [&](Index i) {
         return paths_[i].filename() != given.filename() && paths_[i].stem() != given.filename();
@@ -52,37 +60,43 @@ class ImageFinder {
   }
 
  private:
-  std::string above_;
+  std::string above_, split_;
   std::vector<fs::path> paths_;
   std::unordered_multimap<std::string, Index> by_name_;
 };
 
 struct TableForm {
   char separator = 0;
-  std::size_t name_column = 0;
+  std::vector<std::size_t> name_columns;  // that might be, the likeliest first
 };
 
-// The separator and the column that find the most images in some of the lines. A column of row
-// numbers finds 0.png too, so a name with its extension counts for more.
-std::optional<TableForm> form_of(const std::vector<Line>& lines, const ImageFinder& finder) {
+// The separator and the columns that find the most images in some of the lines. A column of row
+// numbers finds 0.png too, so one of names with their extensions beats all others.
+TableForm form_of(const std::vector<Line>& lines, const ImageFinder& finder) {
   constexpr std::size_t kLines = 200;
-  std::optional<TableForm> best;
-  std::pair<std::size_t, bool> most{0, true};
+  using Score = std::pair<bool, std::size_t>;
+  TableForm best;
+  Score most{false, 0};
   for (const char separator : kSeparators) {
-    std::map<std::size_t, std::pair<std::set<Index>, bool>> by_column;
+    std::map<std::size_t, std::pair<bool, std::set<Index>>> by_column;
     for (std::size_t at = 0; at < lines.size(); at += lines.size() / kLines + 1) {
       const std::vector<std::string> cells = cells_of(lines[at].text, separator);
       for (std::size_t column = 0; column < cells.size() && cells.size() > 1; ++column) {
         const Index image = finder.find(cells[column]);
         if (image < 0) continue;
-        by_column[column].first.insert(image);
-        by_column[column].second |= has_image_name(cells[column]);
+        by_column[column].first |= has_image_name(cells[column]);
+        by_column[column].second.insert(image);
       }
     }
-    for (const auto& [column, found] : by_column) {
-      if (std::pair(found.first.size(), found.second) <= most) continue;
-      most = {found.first.size(), found.second};
-      best = {separator, column};
+    std::multimap<Score, std::size_t, std::greater<>> ranked;
+    for (const auto& [column, found] : by_column)
+      ranked.emplace(Score(found.first, found.second.size()), column);
+    if (ranked.empty() || ranked.begin()->first <= most) continue;
+    most = ranked.begin()->first;
+    best = {separator};
+    for (const auto& [score, column] : ranked) {
+      if (score.first == most.first && 10 * score.second >= 9 * most.second)
+        best.name_columns.push_back(column);
     }
   }
   return best;
@@ -95,25 +109,102 @@ void take_header(ImageTable& table) {
     return row.image >= 0 || has_image_name(row.cells[table.name_column]);
   };
   const auto first = std::ranges::find_if(rows, is_data);
-  const auto names_columns = [&](const ImageTable::Row& row) {
-    return !row.cells[table.name_column].empty() &&
-           std::ssize(row.cells) - std::ranges::count(row.cells, "") > 1;
-  };
   auto header = first;
   for (auto row = rows.begin(); row != first; ++row) {
-    const bool has_label_word = std::ranges::any_of(
-        row->cells, [](const std::string& cell) { return has_word(cell, kLabelWords); });
-    if (names_columns(*row) && (has_label_word || (header == first && row + 1 == first)))
+    const bool names_columns = std::ssize(row->cells) - std::ranges::count(row->cells, "") > 1;
+    if (names_columns &&
+        (std::ranges::any_of(row->cells, heads_labels) || (header == first && row + 1 == first)))
       header = row;
   }
-  table.header = header == first ? std::vector<std::string>(first->cells.size()) : header->cells;
+  table.header = header == first ? std::vector<std::string>(rows[0].cells.size()) : header->cells;
   rows.erase(rows.begin(), header == first ? first : header + 1);
+}
+
+// The split that a cell under this heading means: "test", or "True" under "is_valid".
+std::string split_meant(const std::string& heading, const std::string& cell) {
+  const std::string asked = split_named_in(heading), answer = lower_case(cell);
+  if (asked.empty()) return split_named_in(cell);
+  if (answer == "1" || answer == "true" || answer == "yes") return asked;
+  if (answer == "0" || answer == "false" || answer == "no")
+    return asked == "train" ? "val" : "train";
+  return {};
+}
+
+void take_splits(ImageTable& table) {
+  for (std::size_t column = 0; column < table.header.size() && !table.split_column; ++column) {
+    const std::string& heading = table.header[column];
+    if (column == table.name_column || heads_labels(heading)) continue;
+    const auto tells = [&](const ImageTable::Row& row) {
+      return words_of(row.cells[column]).size() <= 2 &&
+             !split_meant(heading, row.cells[column]).empty();
+    };
+    if (2 * std::ranges::count_if(table.rows, tells) > std::ssize(table.rows) &&
+        table.header.size() > 2)
+      table.split_column = column;
+  }
+  if (!table.split_column) return;
+  for (ImageTable::Row& row : table.rows) {
+    const std::string& cell = row.cells[*table.split_column];
+    row.split = split_meant(table.header[*table.split_column], cell);
+    if (row.split.empty() && row.image >= 0)
+      reject("{}: '{}' is no split, as the others in its column are; write train, val or test",
+             row.place, cell);
+  }
+}
+
+ImageTable table_with(const fs::path& file, const std::vector<Line>& lines, char separator,
+                      std::size_t name_column, const ImageFinder& finder) {
+  ImageTable table{.file = file, .name_column = name_column};
+  std::size_t columns = name_column + 1;
+  for (const Line& line : lines) {
+    std::vector<std::string> cells = cells_of(composed(std::string(line.text)), separator);
+    if (std::ranges::count(cells, "") == std::ssize(cells)) continue;
+    const Index image = name_column < cells.size() ? finder.find(cells[name_column]) : -1;
+    if (image < 0 && cells[0].starts_with('#') && !table.rows.empty()) continue;
+    columns = std::max(columns, cells.size());
+    table.rows.push_back(
+        {fmt::format("{}, line {}", file.string(), line.number), image, std::move(cells)});
+  }
+  for (ImageTable::Row& row : table.rows) row.cells.resize(columns);
+  take_header(table);
+  return table;
+}
+
+// Where images are named by numbers, several columns may seem to name them.
+ImageTable the_right_reading(std::vector<ImageTable> tables) {
+  const auto keep = [&](const auto& test) {
+    if (std::ranges::any_of(tables, test)) std::erase_if(tables, std::not_fn(test));
+  };
+  keep([](const ImageTable& table) { return !heads_labels(table.header[table.name_column]); });
+  keep([](const ImageTable& table) {
+    return has_word(table.header[table.name_column], "id file filename name path image img");
+  });
+  for (const ImageTable& other : tables) {
+    if (std::ranges::equal(other.rows, tables[0].rows, {}, &ImageTable::Row::image,
+                           &ImageTable::Row::image))
+      continue;
+    reject(
+        "columns {} and {} of {} both seem to name the images; head the right one `file`, or give "
+        "the names their extensions",
+        tables[0].name_column + 1, other.name_column + 1, other.file.string());
+  }
+  return std::move(tables[0]);
 }
 
 }  // namespace
 
-std::string ImageTable::place(const Row& row) const {
-  return fmt::format("{}, line {}", file.string(), row.line);
+std::vector<std::string> ImageTable::column(std::size_t number) const {
+  std::vector<std::string> cells;
+  for (const Row& row : rows) {
+    if (row.image >= 0) cells.push_back(row.cells[number]);
+  }
+  return cells;
+}
+
+bool heads_labels(const std::string& heading) {
+  std::vector<std::string> words = words_of(heading);
+  if (words.size() > 1 && has_word(words.back(), "id idx index name")) words.pop_back();
+  return !words.empty() && has_word(words.back(), "label labels class classes category target");
 }
 
 std::optional<ImageTable> read_image_table(const fs::path& file, const fs::path& folder,
@@ -121,22 +212,14 @@ std::optional<ImageTable> read_image_table(const fs::path& file, const fs::path&
   const std::string text = read_text_file(file, kMaxTextBytes);
   const std::vector<Line> lines = lines_of(text);
   const ImageFinder finder(folder, images);
-  const std::optional<TableForm> form = form_of(lines, finder);
-  if (!form) return std::nullopt;
-
-  ImageTable table{.file = file, .name_column = form->name_column};
-  std::size_t columns = form->name_column + 1;
-  for (const Line& line : lines) {
-    std::vector<std::string> cells = cells_of(composed(std::string(line.text)), form->separator);
-    if (std::ranges::count(cells, "") == std::ssize(cells)) continue;
-    const Index image =
-        form->name_column < cells.size() ? finder.find(cells[form->name_column]) : -1;
-    if (image < 0 && cells[0].starts_with('#') && !table.rows.empty()) continue;
-    columns = std::max(columns, cells.size());
-    table.rows.push_back({line.number, image, std::move(cells)});
-  }
-  for (ImageTable::Row& row : table.rows) row.cells.resize(columns);
-  take_header(table);
+  const TableForm form = form_of(lines, finder);
+  std::vector<ImageTable> readings;
+  readings.reserve(form.name_columns.size());
+  for (const std::size_t column : form.name_columns)
+    readings.push_back(table_with(file, lines, form.separator, column, finder));
+  if (readings.empty()) return std::nullopt;
+  ImageTable table = the_right_reading(std::move(readings));
+  take_splits(table);
   return table;
 }
 

@@ -9,9 +9,10 @@ namespace lockstep::io {
 // A table of text that has a column of image files: by path, by name, or without their extension.
 struct ImageTable {
   struct Row {
-    int line = 0;
-    Index image = -1;  // if it is among those given
+    std::string place;  // "labels.csv, line 3"
+    Index image = -1;   // if it is among those given
     std::vector<std::string> cells;
+    std::string split;  // if a column or the file's name tells it
   };
 
   std::filesystem::path file;
@@ -20,7 +21,9 @@ struct ImageTable {
       header;             // has as many cells as each row; they are empty if there is none
   std::vector<Row> rows;  // without titles and empty rows
 
-  std::string place(const Row& row) const;  // "labels.csv, line 3"
+  std::optional<std::size_t> split_column;
+
+  std::vector<std::string> column(std::size_t number) const;  // of the rows that name an image
 };
 
 // Nothing if the file names none of the images, which lie in or below `folder`, or has nothing
@@ -28,5 +31,8 @@ struct ImageTable {
 std::optional<ImageTable> read_image_table(const std::filesystem::path& file,
                                            const std::filesystem::path& folder,
                                            const ImageFiles& images);
+
+// Whether a column with this heading holds the labels, as "label" and "class_id" do.
+bool heads_labels(const std::string& heading);
 
 }  // namespace lockstep::io

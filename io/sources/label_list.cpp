@@ -19,17 +19,6 @@ namespace {
 using Texts = std::vector<std::string>;
 using Columns = std::vector<std::size_t>;
 
-constexpr std::string_view kHeaderWords = "label labels class classes category target y";
-
-// Of the rows that name one of the images.
-Texts column_of(const ImageTable& table, std::size_t column) {
-  Texts cells;
-  for (const ImageTable::Row& row : table.rows) {
-    if (row.image >= 0) cells.push_back(row.cells[column]);
-  }
-  return cells;
-}
-
 bool are_all_numeric(const Texts& cells) {
   return std::ranges::all_of(
       cells, [](const std::string& cell) { return number_in<double>(cell).has_value(); });
@@ -49,34 +38,22 @@ std::string name_of_column(const ImageTable& table, std::size_t column) {
                                       : "'" + table.header[column] + "'";
 }
 
-std::optional<std::size_t> split_column(const ImageTable& table) {
-  for (std::size_t column = 0; column < table.header.size(); ++column) {
-    const auto is_split = [](const std::string& cell) {
-      return words_of(cell).size() == 1 && !split_named_in(cell).empty();
-    };
-    if (!has_word(table.header[column], kHeaderWords) &&
-        std::ranges::all_of(column_of(table, column), is_split))
-      return column;
-  }
-  return std::nullopt;
-}
-
 // Those that --labels, the header or the table's shape leave.
 Columns label_columns(const ImageTable& table, const DataOptions& options) {
   Columns all, chosen, named;
   for (std::size_t column = 0; column < table.header.size(); ++column) {
-    const Texts cells = column_of(table, column);
+    const Texts cells = table.column(column);
     const std::string& heading = table.header[column];
     if (column == table.name_column) continue;
     if (!options.labels.empty() && (folded_case(heading) == folded_case(options.labels) ||
                                     options.labels == std::to_string(column + 1)))
       chosen.push_back(column);
-    if (has_word(heading, kHeaderWords)) named.push_back(column);
+    if (heads_labels(heading)) named.push_back(column);
     const bool counts_rows = column == 0 && heading.empty() && table.header.size() > 2 &&
                              are_numbers(cells) &&
                              std::set(cells.begin(), cells.end()).size() == cells.size();
     const bool is_empty = std::ranges::count(cells, "") == std::ssize(cells);
-    if (!counts_rows && !is_empty && column != split_column(table)) all.push_back(column);
+    if (!counts_rows && !is_empty && column != table.split_column) all.push_back(column);
   }
   if (!chosen.empty()) return chosen;
   if (!options.labels.empty() && !options.inherits_labels && !names_labels_file(options)) {
@@ -86,9 +63,9 @@ Columns label_columns(const ImageTable& table, const DataOptions& options) {
   Columns& likely = named.empty() ? all : named;
   // A class's name and its number say the same, and Tiny ImageNet has a box after the name.
   for (const std::size_t column : likely) {
-    const Texts names = column_of(table, column);
+    const Texts names = table.column(column);
     const auto adds_nothing = [&](std::size_t other) {
-      const Texts cells = column_of(table, other);
+      const Texts cells = table.column(other);
       const bool is_box =
           table.header[other].empty() && column == table.name_column + 1 && likely.size() == 5;
       return other == column || (are_numbers(cells) && (is_box || group_alike(names, cells)));
@@ -126,7 +103,7 @@ void reject_two_spellings(const Texts& names, const ImageTable& table) {
 
 void number_the_labels(const ImageTable& table, std::size_t column, const DataOptions& options,
                        LabelList& list) {
-  const Texts cells = column_of(table, column);
+  const Texts cells = table.column(column);
   const auto is_filled_with_text = [](const std::string& cell) {
     return !cell.empty() && !number_in<double>(cell);
   };
@@ -143,28 +120,28 @@ void number_the_labels(const ImageTable& table, std::size_t column, const DataOp
     const std::string folded = lower_case(cell);
     if (cell.empty() || folded == "n/a" || folded == "#n/a" || folded == "null" ||
         folded == "nan" || cell == "NA" || cell == "?" || cell == "-")
-      reject("{}: the label is missing ('{}'); give the image a class, or remove both",
-             table.place(row), cell);
-    const bool is_stray_text = is_filled_with_text(cell) && 4 * texts < std::ssize(cells) &&
-                               (cell.starts_with('#') || std::ranges::count(cells, cell) == 1);
+      reject("{}: the label is missing ('{}'); give the image a class, or remove both", row.place,
+             cell);
+    const bool is_stray_text =
+        is_filled_with_text(cell) && 4 * texts < std::ssize(cells) &&
+        (cell.starts_with('#') || folded == "none" || std::ranges::count(cells, cell) == 1);
     if (is_stray_text)
-      reject("{}: the label '{}' is no number, as the others are; mend it", table.place(row), cell);
+      reject("{}: the label '{}' is no number, as the others are; mend it", row.place, cell);
     const std::int32_t label =
-        texts == 0
-            ? checked_label(*number_in<double>(cell), options, [&] { return table.place(row); })
-            : static_cast<std::int32_t>(std::ranges::lower_bound(list.class_names, cell) -
-                                        list.class_names.begin());
+        texts == 0 ? checked_label(*number_in<double>(cell), options, [&] { return row.place; })
+                   : static_cast<std::int32_t>(std::ranges::lower_bound(list.class_names, cell) -
+                                               list.class_names.begin());
     std::int32_t& known = list.labels[row.image];
     if (known >= 0 && known != label) {
-      reject("{}: {} is listed before with another class; keep one of the two rows",
-             table.place(row), row.cells[table.name_column]);
+      reject("{}: {} is listed before with another class; keep one of the two rows", row.place,
+             row.cells[table.name_column]);
     }
     known = label;
     if (largest == nullptr || label > list.labels[largest->image]) largest = &row;
   }
   const Index classes = list.labels[largest->image] + 1;
   const std::set<std::int32_t> used(list.labels.begin(), list.labels.end());
-  reject_a_stray_label(classes, classes - std::ssize(used), table.place(*largest), options);
+  reject_a_stray_label(classes, classes - std::ssize(used), largest->place, options);
 }
 
 // A list that is shared with other splits also has their images.
@@ -172,8 +149,8 @@ LabelList labels_in(const ImageTable& table, const ImageFiles& images, bool is_s
                     const DataOptions& options) {
   for (const ImageTable::Row& row : table.rows) {
     if (row.image >= 0 || is_shared || options.skips_bad) continue;
-    reject("{}: there is no image '{}', or more than one; restore it, or remove the row",
-           table.place(row), row.cells[table.name_column]);
+    reject("{}: there is no image '{}', or more than one; restore it, or remove the row", row.place,
+           row.cells[table.name_column]);
   }
   const std::size_t column = label_column(table, options);
   LabelList list{
@@ -185,22 +162,32 @@ LabelList labels_in(const ImageTable& table, const ImageFiles& images, bool is_s
     reject("{} has no row in {}; add one (`trainer pack --skip-bad` leaves such images out)",
            images.path(unlisted - list.labels.begin()).string(), table.file.string());
   }
-  if (const std::optional<std::size_t> splits = split_column(table); splits && !is_shared) {
+  for (const ImageTable::Row& row : table.rows) {
+    if (row.image < 0 || row.split.empty() || is_shared) continue;
     list.splits.resize(images.size());
-    for (const ImageTable::Row& row : table.rows) {
-      if (row.image >= 0) list.splits[row.image] = split_named_in(row.cells[*splits]);
-    }
+    if (!list.splits[row.image].empty() && list.splits[row.image] != row.split)
+      reject("{}: {} is also listed for another split; keep one of the two rows", row.place,
+             row.cells[table.name_column]);
+    list.splits[row.image] = row.split;
   }
   return list;
 }
 
+fs::path whole_path(const fs::path& folder) {
+  return fs::absolute(folder / "").lexically_normal().parent_path();
+}
+
+std::string split_of_folder(const fs::path& folder) {
+  return split_named_in(whole_path(folder).filename().string());
+}
+
 // Those in the folder, and those beside it that are named for labels or for its split.
 Paths lists_near(const fs::path& folder) {
-  const fs::path whole = fs::absolute(folder / "").lexically_normal().parent_path();
-  const std::string split = split_named_in(whole.filename().string());
+  const std::string split = split_of_folder(folder);
   Paths lists = list_folder(folder).files;
   std::error_code forbidden;
-  for (const fs::directory_entry& entry : fs::directory_iterator(whole.parent_path(), forbidden)) {
+  for (const fs::directory_entry& entry :
+       fs::directory_iterator(whole_path(folder).parent_path(), forbidden)) {
     const fs::path& file = entry.path();
     const std::string own = split_named_in(file.stem().string());
     if (own.empty() ? names_labels(file) : own == split) lists.push_back(file);
@@ -223,7 +210,49 @@ bool holds_predictions(const ImageTable& table) {
 
 bool is_shared_list(const fs::path& list, const fs::path& folder) {
   return !fs::equivalent(fs::absolute(list).parent_path(), folder) &&
-         split_named_in(list.stem().string()).empty();
+         !split_of_folder(folder).empty() && split_named_in(list.stem().string()).empty();
+}
+
+// Whether a row names an image of the training set beside `folder` just as well.
+bool also_names_training_images(const ImageTable& table, const fs::path& folder) {
+  for (const fs::path& other : list_folder(whole_path(folder).parent_path()).folders) {
+    if (split_of_folder(other) != "train") continue;
+    ImageFiles theirs{other};
+    for (const fs::directory_entry& entry : fs::recursive_directory_iterator(other))
+      theirs.add(entry.path(), 0);
+    const std::optional<ImageTable> there = read_image_table(table.file, other, theirs);
+    std::set<std::string> taken;
+    for (const ImageTable::Row& row : there ? there->rows : std::vector<ImageTable::Row>()) {
+      if (row.image >= 0) taken.insert(row.place);
+    }
+    if (std::ranges::any_of(table.rows, [&](const ImageTable::Row& row) {
+          return row.image >= 0 && taken.contains(row.place);
+        }))
+      return true;
+  }
+  return false;
+}
+
+// Only the rows that are meant for the folder: its names may recur in another split's.
+std::optional<ImageTable> table_for(const fs::path& file, const fs::path& folder,
+                                    const ImageFiles& images) {
+  const std::string split = split_of_folder(folder), own = split_named_in(file.stem().string());
+  if (!split.empty() && !own.empty() && own != split) return std::nullopt;
+  std::optional<ImageTable> table = read_image_table(file, folder, images);
+  if (!table) return table;
+  if (split.empty()) {
+    for (ImageTable::Row& row : table->rows) row.split = row.split.empty() ? own : row.split;
+  } else if (is_shared_list(file, folder) && table->split_column) {
+    const bool has_rows = std::ranges::count(table->rows, split, &ImageTable::Row::split) > 0;
+    std::erase_if(table->rows, [&](const ImageTable::Row& row) {
+      return has_rows ? row.split != split : row.split == "train";
+    });
+  } else if (is_shared_list(file, folder) && split != "train" &&
+             also_names_training_images(*table, folder)) {
+    return std::nullopt;
+  }
+  if (table->column(0).empty()) return std::nullopt;
+  return table;
 }
 
 void reject_other_classes(const ImageTable& table, const ImageFiles& images) {
@@ -234,8 +263,8 @@ void reject_other_classes(const ImageTable& table, const ImageFiles& images) {
   if (std::ssize(by_folder) < images.size()) return;
   std::optional<std::size_t> other;
   for (std::size_t column = 0; column < table.header.size(); ++column) {
-    if (!has_word(table.header[column], kHeaderWords)) continue;
-    if (group_alike(column_of(table, column), by_folder)) return;
+    if (!heads_labels(table.header[column])) continue;
+    if (group_alike(table.column(column), by_folder)) return;
     other = column;
   }
   if (!other) return;
@@ -245,30 +274,48 @@ void reject_other_classes(const ImageTable& table, const ImageFiles& images) {
       name_of_column(table, *other), table.file.string(), table.header[*other]);
 }
 
-std::optional<LabelList> list_near(const fs::path& folder, const ImageFiles& images,
-                                   bool has_classes, const DataOptions& options) {
-  std::optional<LabelList> found;
+// One for each split, as train.csv and val.csv are, become one.
+std::vector<ImageTable> tables_near(const fs::path& folder, const ImageFiles& images,
+                                    bool has_classes) {
+  std::vector<ImageTable> tables;
   for (const fs::path& file : lists_near(folder)) {
+    const bool names_split = !split_named_in(file.stem().string()).empty();
     std::optional<ImageTable> table;
     try {
-      table = read_image_table(file, folder, images);
+      table = table_for(file, folder, images);
     } catch (const Error&) {
-      if (!has_classes && (file.extension() == ".csv" || names_labels(file) ||
-                           !split_named_in(file.stem().string()).empty()))
-        throw;
+      if (!has_classes && (file.extension() == ".csv" || names_labels(file) || names_split)) throw;
     }
     if (!table || holds_predictions(*table)) continue;
     // A note that mentions an image or two is no list.
-    if (2 * std::ssize(column_of(*table, 0)) < std::min(images.size(), std::ssize(table->rows)))
+    if (2 * std::ssize(table->column(0)) < std::min(images.size(), std::ssize(table->rows)))
       continue;
-    const auto is_chosen = [&](const std::string& heading) {
-      return !heading.empty() && folded_case(heading) == folded_case(options.labels);
-    };
-    if (has_classes && std::ranges::none_of(table->header, is_chosen)) {
-      reject_other_classes(*table, images);
+    const auto first = std::ranges::find_if(tables, [&](const ImageTable& other) {
+      return names_split && other.header == table->header &&
+             other.name_column == table->name_column && !other.rows[0].split.empty() &&
+             other.rows[0].split != table->rows[0].split;
+    });
+    if (first == tables.end()) {
+      tables.push_back(std::move(*table));
+    } else {
+      first->rows.insert(first->rows.end(), table->rows.begin(), table->rows.end());
+    }
+  }
+  return tables;
+}
+
+std::optional<LabelList> list_near(const fs::path& folder, const ImageFiles& images,
+                                   bool has_classes, const DataOptions& options) {
+  const auto is_chosen = [&](const std::string& heading) {
+    return !heading.empty() && folded_case(heading) == folded_case(options.labels);
+  };
+  std::optional<LabelList> found;
+  for (const ImageTable& table : tables_near(folder, images, has_classes)) {
+    if (has_classes && std::ranges::none_of(table.header, is_chosen)) {
+      reject_other_classes(table, images);
       continue;
     }
-    LabelList list = labels_in(*table, images, is_shared_list(file, folder), options);
+    LabelList list = labels_in(table, images, is_shared_list(table.file, folder), options);
     if (found && (found->labels != list.labels || found->class_names != list.class_names)) {
       reject("both {} and {} label the images; choose a file with --labels", found->origin,
              list.origin);
@@ -283,10 +330,9 @@ std::optional<LabelList> list_near(const fs::path& folder, const ImageFiles& ima
 std::optional<LabelList> find_label_list(const fs::path& folder, const ImageFiles& images,
                                          bool has_classes, const DataOptions& options) {
   if (names_labels_file(options)) {
-    if (const std::optional<ImageTable> table = read_image_table(options.labels, folder, images))
+    if (const std::optional<ImageTable> table = table_for(options.labels, folder, images))
       return labels_in(*table, images, is_shared_list(options.labels, folder), options);
-    if (!split_named_in(folder.filename().string()).empty())
-      return std::nullopt;  // it is another's
+    if (!split_of_folder(folder).empty()) return std::nullopt;  // it is another's
     reject("--labels {} names none of the images in {}; write each with its class on a line",
            options.labels, folder.string());
   }

@@ -5,6 +5,7 @@
 #include <fmt/format.h>
 
 #include "io/data/hold_out.h"
+#include "io/sources/sources.h"
 #include "kernels/mpi/agreement.h"
 #include "src/app/announcements.h"
 #include "src/app/engines.h"
@@ -16,19 +17,24 @@
 namespace lockstep {
 namespace {
 
-// Of the run's own data, what it has not trained on.
-void take_held_out_part(io::ChosenData& data, const LoadedModel& loaded) {
-  const auto fraction = loaded.run_options.find("val-fraction");
-  if (fraction == loaded.run_options.end() || data.val->info().name != "train") return;
-  try {
-    const io::SplitPtr part = io::hold_out(data.val, {std::stod(fraction->second),
-                                                      std::stoull(loaded.run_options.at("seed"))})
-                                  .second;
-    if (fmt::format("{:016x}", part->fingerprint()) != loaded.val_fingerprint) return;
-    data.val = part;
-    data.description += ", as far as the run held it out";
-  } catch (const Error&) {  // too small to be the run's
-  }
+bool is_runs_path(const ModelCard& card, const std::string& data) {
+  std::error_code absent;
+  return card.data_options.contains("data") &&
+         std::filesystem::equivalent(card.data_options.at("data"), data, absent);
+}
+
+// Of the run's own data, what it has not trained on. False if this is other data.
+bool take_held_out_part(io::ChosenData& data, const ModelCard& card) try {
+  const auto number = [&](const char* key) { return card.data_options.at(key); };
+  const io::SplitPtr part =
+      io::hold_out(data.val, {std::stod(number("val-fraction")), std::stoull(number("seed"))})
+          .second;
+  if (fmt::format("{:016x}", part->fingerprint()) != card.data_options.at("held-out")) return false;
+  data.val = part;
+  data.description += ", as far as the run held it out";
+  return true;
+} catch (const std::exception&) {  // too small to be the run's
+  return false;
 }
 
 // A checkpoint of version 1 does not record its framing, but the run's own images show it.
@@ -52,13 +58,13 @@ io::ChosenData open_data(Job& job, const std::string& command, const LoadedModel
   if (learnt_generated_set && !options.has("data"))
     return generated_data_for(card_for_inference(job, nullptr, loaded).network, 1);
   Options inherited = options;
-  for (const auto& [name, value] : loaded.card.data_options) {
+  const bool is_own = is_runs_path(loaded.card, options.text("data"));
+  for (const std::string name : {"images", "labels", "shape", "label-base"}) {
+    if (!loaded.card.data_options.contains(name)) continue;
+    const std::string& value = loaded.card.data_options.at(name);
     // A file of labels belongs to the images that it came with.
-    const bool is_file =
-        name == "labels" && value.find('.') != std::string::npos && std::filesystem::exists(value);
-    const bool is_same_data = loaded.run_options.contains("data") &&
-                              loaded.run_options.at("data") == options.text("data");
-    if (find_option(name) != nullptr && (!is_file || is_same_data)) inherited.assume(name, value);
+    if (name != "labels" || is_own || !io::names_labels_file({.labels = value}))
+      inherited.assume(name, value);
   }
   io::DataOptions wishes = data_options(inherited);
   wishes.inherits_labels = !options.has("labels") && !options.has("label-base");
@@ -70,9 +76,18 @@ io::ChosenData open_data(Job& job, const std::string& command, const LoadedModel
   wishes.channels = loaded.channels();
   wishes.labels_optional = command == "predict";
   read_like(options, loaded, wishes);
-  io::ChosenData data =
-      io::open_for_evaluation(options.required("data", command), options.text("split"), wishes);
-  if (command == "eval" && !options.has("split")) take_held_out_part(data, loaded);
+  const std::string asked = options.text("split");
+  const bool wants_held_out = loaded.card.data_options.contains("held-out") &&
+                              (asked == "val" || (asked.empty() && command == "eval"));
+  io::ChosenData data = io::open_for_evaluation(options.required("data", command),
+                                                wants_held_out ? "" : asked, wishes);
+  if (wants_held_out && data.val->info().name == "train" &&
+      !take_held_out_part(data, loaded.card) && (is_own || !asked.empty())) {
+    reject(
+        "{} is not as it was when the run held out a part, so that part is not known. Give other "
+        "data, or --split train for all of it, which includes training samples",
+        options.text("data"));
+  }
   io::reject_if_blank(*data.val);
   return data;
 }

@@ -139,10 +139,13 @@ LoadedModel load_model(Job& job, const std::string& given_path) {
           io::read_class_names(job.options.text("class-names"), loaded.card.network.classes);
     });
   }
-  for (const char* option : {"images", "labels", "shape", "label-base"}) {
+  for (const char* option :
+       {"data", "images", "labels", "shape", "label-base", "val-fraction", "seed"}) {
     if (loaded.run_options.contains(option))
       loaded.card.data_options[option] = loaded.run_options[option];
   }
+  if (loaded.run_options.contains("val-fraction"))
+    loaded.card.data_options["held-out"] = loaded.val_fingerprint;
   // A run of version 1 does not say so in its card.
   if (!loaded.run_options.empty())
     loaded.card.learnt_plain_labels = loaded.card.class_names.empty();

@@ -44,14 +44,15 @@ void apply_scale_options(const Options& options, ModelCard& card) {
 // Kelvins for degrees differ by far more than this, and so do bytes for floats from 0 to 1.
 std::string how_far(const io::Statistics& found, const io::Statistics& known, Index samples) {
   constexpr double kMostShift = 6, kMostRatio = 16;
-  constexpr Index kEnoughToBeQuiet = 8;  // a few samples may well lack what the others have
+  const double most_faintness =
+      samples < 8 ? 4 * kMostRatio : kMostRatio;  // a few may well be quiet
   for (std::size_t c = 0; c < found.mean.size(); ++c) {
     const double mean = known.mean[c % known.mean.size()];
     const double deviation = known.deviation[c % known.deviation.size()];
     if (deviation == 0) continue;  // a constant channel has taught the network nothing
+    const double size = std::hypot(found.mean[c], found.deviation[c]);
     const bool is_faint =
-        samples >= kEnoughToBeQuiet &&
-        kMostRatio * std::hypot(found.mean[c], found.deviation[c]) < std::hypot(mean, deviation);
+        (size > 0 || samples >= 8) && most_faintness * size < std::hypot(mean, deviation);
     const bool is_wide = found.deviation[c] > kMostRatio * deviation;
     if (std::abs(found.mean[c] - mean) <= kMostShift * deviation && !is_wide && !is_faint) continue;
     return fmt::format(
@@ -81,7 +82,9 @@ std::string carry_scale_over(const Options& options, ModelCard& card, const io::
   const bool had_floats = std::exchange(card.float_pixels, info.has_floats());
   const double scaled_white = pixels.scale * card.white;
   if (!loaded.knows_input) pixels.scale = usual_scale(info.has_floats());
-  if (loaded.knows_input && had_floats != info.has_floats())
+  // Both sides know their white where one has bytes, or 16 bits meet pictures.
+  const bool are_pictures = info.white() > 255 && card.white > 0 && card.white <= 255;
+  if (loaded.knows_input && (had_floats != info.has_floats() || are_pictures))
     pixels.scale = scaled_white / info.white();
   if (had_floats && card.white == 0 && !info.has_floats() && !options.has("scale")) {
     reject(
@@ -106,6 +109,7 @@ std::string carry_scale_over(const Options& options, ModelCard& card, const io::
   if (!card.typical.mean.empty()) return how_far(found, card.typical, info.size);
   const bool was_standardised =
       pixels.mean != std::vector{0.0} || pixels.deviation != std::vector{1.0};
+  if (card.white > 0) return how_far_from_pictures(scaled(found, 1 / scaled_white));
   return was_standardised ? how_far(found, {pixels.mean, pixels.deviation}, info.size) : "";
 }
 
@@ -123,8 +127,34 @@ std::string carry_scale_over(const Options& options, ModelCard& card, const io::
       data.place(0), data.info().name, loaded.file, how,
       runs_to_255 ? fmt::format(", as --scale {:.8g} does for floats from 0 to 255",
                                 card.normalization.scale / 255)
-                  : ", if --scale cannot",
+                  : fmt::format(" (--scale {:.8g} takes them as they are)",
+                                card.normalization.scale / unit),
       fmt::join(scaled(stored.mean, unit), ","), fmt::join(divisors, ","));
+}
+
+// An export with another --scale is for data in other units, whose white follows from that.
+void take_other_units(const Options& options, ModelCard& card, const ModelCard& before) {
+  const Normalization& pixels = card.normalization;
+  const auto for_each_channel = [&](std::vector<double> values) {
+    values.resize(card.network.input[2], values[0]);
+    return values;
+  };
+  const io::Statistics given{for_each_channel(pixels.mean), for_each_channel(pixels.deviation)};
+  const double white = names_mean_or_std(options)
+                           ? likely_white(scaled(given, 1 / pixels.scale))
+                           : before.white * before.normalization.scale / pixels.scale;
+  if (std::abs(white - before.white) <= 0.01 * before.white) return;
+  if (names_mean_or_std(options) && card.typical.mean.empty()) card.typical = given;
+  card.float_pixels = true;
+  card.white = white;
+}
+
+void reject_other_units(const io::Split& val, const std::string& how) {
+  if (how.empty()) return;
+  reject(
+      "the values of {} and the rest of the validation set are far from the training set's: they "
+      "have {}. Store both in the same units, or validate on other data",
+      val.place(0), how);
 }
 
 void average_over_channels(std::vector<double>& values) {
@@ -150,6 +180,7 @@ void read_like(const Options& options, const LoadedModel& loaded, io::DataOption
   const ModelCard& card = loaded.card;
   if (!options.has("conventions")) wishes.conventions = card.conventions;
   // A scale that is given belongs to the values as they are stored.
+  wishes.has_given_scale = options.has("scale");
   if (!loaded.knows_input || options.has("scale") || card.white == 0) return;
   wishes.pixel_type = card.float_pixels ? DType::f32 : DType::u8;
   if (card.float_pixels) wishes.float_white = card.white;
@@ -201,8 +232,10 @@ void settle_scale_for_inference(const Options& options, ModelCard& card, const i
     if (!far.empty()) reject_as_far(*data, loaded, card, far);
   }
   apply_scale_options(options, card);
+  if (data == nullptr && loaded.knows_input && options.has("scale"))
+    take_other_units(options, card, loaded.card);
   // They describe values in other units than those that --mean and --std now stand for.
-  if (names_mean_or_std(options) && !card.typical.mean.empty()) {
+  if (names_mean_or_std(options) && !loaded.card.typical.mean.empty()) {
     for (std::size_t c = 0; c < card.typical.mean.size(); ++c) {
       const auto at = [c](const std::vector<double>& values) { return values[c % values.size()]; };
       const Normalization &then = loaded.card.normalization, &now = card.normalization;
@@ -219,12 +252,16 @@ void check_training_values(const Options& options, const ModelCard& card,
   for (const io::SplitPtr& split : {data.train, data.val}) {
     if (split) io::reject_if_blank(*split);
   }
-  if (!train.has_floats()) return;
+  if (!train.has_floats()) {
+    if (!data.val || !data.val->info().is_narrowed || train.is_narrowed) return;
+    return reject_other_units(
+        *data.val, how_far_from_pictures(scaled(io::statistics_of(*data.val), 1.0 / 255)));
+  }
   const io::Statistics known = scaled(card.typical, 1 / card.normalization.scale);
   if (io::Augmentation::parse(options.text("augment")).jitter > 0) {
     for (std::size_t c = 0; c < known.mean.size(); ++c) {
       if ((known.deviation[c] == 0 || known.deviation[c] > 0.1 * std::abs(known.mean[c])) &&
-          (card.white <= 255 || train.white() > 1))
+          (std::abs(known.mean[c]) <= 255 || train.white() > 1))
         continue;
       reject(
           "--augment jitter changes colour or grey pictures, but the values of {} are a field's, "
@@ -232,13 +269,9 @@ void check_training_values(const Options& options, const ModelCard& card,
           data.train->place(0), known.mean[c], known.deviation[c]);
     }
   }
-  if (!data.val) return;
-  const std::string far = how_far(io::statistics_of(*data.val), known, data.val->info().size);
-  if (far.empty()) return;
-  reject(
-      "the values of {} and the rest of the validation set are far from the training set's: they "
-      "have {}. Store both in the same units, or validate on other data",
-      data.val->place(0), far);
+  if (data.val)
+    reject_other_units(*data.val,
+                       how_far(io::statistics_of(*data.val), known, data.val->info().size));
 }
 
 }  // namespace lockstep

@@ -95,10 +95,13 @@ std::string short_list(const std::vector<double>& values) {
 }  // namespace
 
 double likely_white(const io::Statistics& pixels) {
-  // Between 0 and 1, no mean comes with a deviation that reaches a quarter beyond them.
+  // Values between 0 and 1 with the mean m have a variance of at most m (1 - m).
+  constexpr double kSlack = 0.01;  // for noise and overshoot
   const auto lies_within = [&](double white) {
     for (std::size_t c = 0; c < pixels.mean.size(); ++c) {
-      if (std::abs(pixels.mean[c] - white / 2) + pixels.deviation[c] > 0.75 * white) return false;
+      const double mean = pixels.mean[c] / white, deviation = pixels.deviation[c] / white;
+      const bool is_centred = mean < deviation / 100;
+      if (deviation * deviation > mean * (1 - mean) + (is_centred ? 0 : kSlack)) return false;
     }
     return true;
   };

@@ -63,6 +63,11 @@ TEST_F(Conventions, EveryMarkOfAMissingValueIsFollowed) {
     file.text_attribute("/", "_NCProperties", "version=2");
   };
   EXPECT_THAT(read("f4", {9.96921e36, 1, 2, 3}, as_netcdf), are({NAN, 1, 2, 3}));
+  for (const auto& [type, mark] : {std::pair{"i2", -32767.0},
+                                   {"u2", 65535},
+                                   {"i4", -2147483647},
+                                   {"i8", -9223372036854775806.0}})
+    EXPECT_THAT(read(type, {mark, 1, 2, 3}, as_netcdf), are({NAN, 1, 2, 3})) << type;
   EXPECT_TRUE(says(rejection([&] {
                      read("f4", {NAN, 1, 2, 3}, as_netcdf);
                    }),
@@ -129,6 +134,17 @@ TEST_F(Conventions, LabelsMayHaveTheirOwnFile) {
   EXPECT_EQ(of_one_file({.labels = folder / "split_train_y.h5"}), (Values{1, 0}));
   Hdf5File(folder / "split_valid_y.h5").array("y", {3}, {});
   EXPECT_TRUE(says(refusal_of(folder.path()), {"split_valid_y.h5", "one for each image"}));
+}
+
+TEST_F(Conventions, TheTrainingSetsLabelsAreNotTheTestSets) {
+  Hdf5File(folder / "a.h5").array("x_train", {2, 5, 5}, {}).array("x_test", {2, 5, 5}, {});
+  Hdf5File(folder / "b.h5")
+      .array("y_train", {2}, {1, 0})
+      .attribute("y_train", "flag_values", {0, 1})
+      .text_attribute("y_train", "flag_meanings", "dry wet");
+  const io::DataSet data = io::open_data_set(folder / "a.h5", {.labels = folder / "b.h5"});
+  ASSERT_EQ(data.splits.size(), 1U);
+  EXPECT_EQ(data.splits[0]->info().class_names, (Names{"dry", "wet"}));
 }
 
 TEST_F(Conventions, ShortNamesTellRoleAndSplit) {

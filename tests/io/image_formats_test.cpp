@@ -44,7 +44,7 @@ TEST(ImageFormats, EachShowsThePicture) {
   int checked = 0;
   for (const std::string& name : image_fixtures()) {
     const std::string kind = name.substr(0, name.find_first_of("-."));
-    if (kind == "holed" || kind == "stack") continue;
+    if (kind == "holed" || kind == "stack" || kind == "fourth") continue;
     SCOPED_TRACE(name);
     const std::string file = image_fixture(name);
     const Index channels = kind == "rgb" ? 3 : kind == "bands" ? 5 : 1;
@@ -82,6 +82,8 @@ TEST(ImageFormats, ATiffSaysWhatIsMissingAndWhatCannotBeAPicture) {
   };
   EXPECT_TRUE(says(refusal("stack.tif"), {"several pages", "samples or channels"}));
   EXPECT_TRUE(says(refusal("counts-floats.tif"), {"floats such as 900", "--scale"}));
+  EXPECT_TRUE(says(refusal("fourth.tif"), {"last band", "transparency"}));
+  EXPECT_EQ(io::read_header(io::bytes_of(image_fixture("fourth-floats.tif"))).channels, 4);
   EXPECT_TRUE(says(refusal("bands.tif"), {"5 channel"}));
 }
 
@@ -129,6 +131,9 @@ TEST_F(MixedDepths, TakeTheDepthOfMostOrOfTheNetwork) {
   add("b/2.bmp", "grey.bmp");
   add("b/3.gif", "grey.gif");
   EXPECT_EQ(pixels_of(*open(), 2)[1], 5);
+  EXPECT_TRUE(says(rejection([&] { open({.has_given_scale = true}); }), {"8 bits", "--scale"}));
+  add("a/3.tif", "counts-floats.tif");
+  EXPECT_TRUE(says(rejection([&] { open(); }), {"some files hold floats"}));
 }
 
 TEST_F(MixedDepths, SixteenBitsOfAnySizeArePackedWhole) {

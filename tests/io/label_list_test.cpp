@@ -82,9 +82,41 @@ TEST_F(LabelLists, ServeTheLayoutsOfContestsAndOfTinyImageNet) {
   EXPECT_EQ(labels_of(*io::open_data_set(set).find("val")), Values{1});
 }
 
+TEST_F(LabelLists, NoOtherColumnIsTakenForTheImagesOrTheLabels) {
+  add({"0.png", "1.png", "2.png"});
+  for (const char* header : {"idx,id,label", ",id,label"})
+    EXPECT_EQ(read(std::string(header) + "\n0,2,c\n1,0,a\n2,1,b"), "a;b;c;") << header;
+  EXPECT_TRUE(says(refusal("0,2,c\n1,0,a\n2,1,b"), {"columns 1 and 2", "`file`"}));
+  EXPECT_EQ(read("/old/pets/0.png,a\nC:\\pets\\1.png,b\n2.png,c"), "a;b;c;");
+  for (const char* header : {"file,x,y,kind", "file,x,target_size,kind"})
+    EXPECT_TRUE(says(refusal(std::string(header) + "\n0.png,1,5,a\n1.png,2,5,b\n2.png,3,6,a"),
+                     {"several columns"}));
+}
+
+TEST_F(LabelLists, ARowLabelsOnlyOneOfTwoImagesOfItsName) {
+  add({"train/0.png", "train/1.png", "test/0.png"});
+  EXPECT_EQ(read("file,label\n0.png,a\n1.png,b"), "a;b;");
+  EXPECT_EQ(io::open_data_set(set).splits.size(), 1U);
+  EXPECT_FALSE(
+      io::open_data_set(set / "test", {.labels_optional = true}).splits[0]->info().labelled);
+  for (const char* list : {"file,split,label\n0.png,train,a\n1.png,train,b\n0.png,test,b",
+                           "train/0.png,a\ntrain/1.png,b\ntest/0.png,b"}) {
+    EXPECT_EQ(read(list), "a;b;");
+    EXPECT_EQ(classes_of(io::open_data_set(set).find("val")), "b;");
+  }
+}
+
 TEST_F(LabelLists, MayTellTheSplits) {
   add({"0.png", "1.png", "2.png"});
   EXPECT_EQ(read("file,set,kind\n0.png,train,a\n1.png,test,b\n2.png,train,b"), "a;b;");
+  EXPECT_EQ(classes_of(io::open_data_set(set).find("val")), "b;");
+  EXPECT_EQ(read("file,is_valid,kind\n0.png,False,a\n1.png,True,b\n2.png,False,b"), "a;b;");
+  EXPECT_TRUE(says(refusal("file,set,kind\n0.png,train,a\n1.png,test,b\n2.png,,b"),
+                   {"line 4", "no split"}));
+  fs::remove(set / "labels.csv");
+  write_file(set / "train.csv", "0.png,a\n2.png,b");
+  write_file(set / "val.csv", "1.png,b");
+  EXPECT_EQ(classes_of(io::open_data_set(set).find("train")), "a;b;");
   EXPECT_EQ(classes_of(io::open_data_set(set).find("val")), "b;");
 }
 

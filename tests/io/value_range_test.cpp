@@ -61,7 +61,8 @@ TEST_F(ValueRanges, ANetworkOfBytesTakesOnlyFloatsFromZeroToOne) {
   const std::string raw = data("f4");
   EXPECT_TRUE(refused(trainer("eval" + load + raw), {"from 0 to 1", "--scale 0.0039215686"}));
   EXPECT_NEAR(loss(load + raw + "--scale 1/255"), loss(load + bytes), 1e-5);
-  for (const std::string& other : {data("f4", 1.0 / 64, -2), data("f4", 1.0 / 65535)})
+  for (const std::string& other :
+       {data("f4", 1.0 / 64, -2), data("f4", 1.0 / 400, -0.32), data("f4", 1.0 / 65535)})
     EXPECT_TRUE(refused(trainer("eval" + load + other), {"far from"})) << other;
 }
 
@@ -72,6 +73,16 @@ TEST_F(ValueRanges, ANetworkOfFloatsKnowsWhatBytesStandFor) {
     const std::string load =
         " --load " + other.finish("--batch 16 --steps 9" + floats).path().string();
     EXPECT_NEAR(loss(load + data("u1")), loss(load + floats), 1e-4) << unit;
+  }
+}
+
+TEST_F(ValueRanges, AnExportWithAScaleIsForDataInThoseUnits) {
+  const std::string bytes = data("u1"), load = trained_on(bytes), engine = folder / "a.engine";
+  const std::string counts = data("u2", 16), kelvins = data("f4", 1, 1000);
+  for (const auto& [scale, set] :
+       {std::pair{"--scale 1/4080", counts}, {"--scale 1 --mean 1000 --std 255", kelvins}}) {
+    ASSERT_EQ(trainer(fmt::format("export {} {} --out {}", load, scale, engine)).code, 0);
+    EXPECT_NEAR(loss(" --load " + engine + set), loss(load + bytes), 1e-5) << scale;
   }
 }
 

@@ -61,6 +61,13 @@ TEST_F(WholeData, WhatIsHeldOutIsTheSameOnAnyRanksAndInEvaluation) {
   EXPECT_EQ(trainer_json(eval).number("total"), 8);
   EXPECT_NEAR(trainer_json(eval).number("loss"), run.summary().number("val/loss"), 1e-5);
   EXPECT_EQ(trainer_json(eval + " --split train").number("total"), 40);
+  const std::string engine = folder / "a.engine";
+  ASSERT_EQ(trainer("export --out " + engine + " --load " + run.path().string()).code, 0);
+  EXPECT_EQ(trainer_json("eval --split val --load " + engine + data).number("total"), 8);
+  Hdf5File(file)
+      .array("images", {41, 8, 8}, counting(Index{41} * 64))
+      .array("labels", {41}, counting(41, 0, 3));
+  EXPECT_TRUE(refused(trainer(eval), {"held out", "--split train"}));
 }
 
 TEST_F(WholeData, AChangeToAnyImageIsNoticed) {
