@@ -5,7 +5,7 @@
 #include <fmt/format.h>
 
 #include "io/data/hold_out.h"
-#include "io/sources/sources.h"
+
 #include "kernels/mpi/agreement.h"
 #include "src/app/announcements.h"
 #include "src/app/engines.h"
@@ -16,12 +16,6 @@
 
 namespace lockstep {
 namespace {
-
-bool is_runs_path(const ModelCard& card, const std::string& data) {
-  std::error_code absent;
-  return card.data_options.contains("data") &&
-         std::filesystem::equivalent(card.data_options.at("data"), data, absent);
-}
 
 // Of the run's own data, what it has not trained on. False if this is other data.
 bool take_held_out_part(io::ChosenData& data, const ModelCard& card) try {
@@ -58,14 +52,17 @@ io::ChosenData open_data(Job& job, const std::string& command, const LoadedModel
   if (learnt_generated_set && !options.has("data"))
     return generated_data_for(card_for_inference(job, nullptr, loaded).network, 1);
   Options inherited = options;
-  const bool is_own = is_runs_path(loaded.card, options.text("data"));
-  for (const std::string name : {"images", "labels", "shape", "label-base"}) {
-    if (!loaded.card.data_options.contains(name)) continue;
-    const std::string& value = loaded.card.data_options.at(name);
-    // A file of labels belongs to the images that it came with.
-    if (name != "labels" || is_own || !io::names_labels_file({.labels = value}))
-      inherited.assume(name, value);
+  const std::map<std::string, std::string>& read_with = loaded.card.data_options;
+  const std::filesystem::path path = options.required("data", command);
+  const bool is_own = read_with.contains("place") && read_with.at("place") == hash_of_place(path);
+  for (const char* name : {"images", "labels", "shape", "label-base"}) {
+    if (read_with.contains(name)) inherited.assume(name, read_with.at(name));
   }
+  // A file of labels belongs to the images that it came with.
+  if (is_own && read_with.contains("labels-file"))
+    inherited.assume(
+        "labels",
+        (std::filesystem::canonical(path) / read_with.at("labels-file")).lexically_normal());
   io::DataOptions wishes = data_options(inherited);
   wishes.inherits_labels = !options.has("labels") && !options.has("label-base");
   wishes.inherits_images = !options.has("images");

@@ -6,6 +6,7 @@
 #include "io/files/file_kind.h"
 #include "io/formats/engine_file.h"
 #include "io/formats/safetensors.h"
+#include "io/sources/sources.h"
 #include "kernels/mpi/agreement.h"
 #include "src/app/foreign_weights.h"
 #include "src/train/checkpoint.h"
@@ -67,6 +68,21 @@ void require_finite(const Weights& weights, const std::string& file) {
         "{}: the tensor {} holds NaN or infinity; take weights from before the training diverged",
         file, tensor.name);
   }
+}
+
+// They go into exports, which should tell nobody where the data lies.
+std::map<std::string, std::string> data_options_of(const LoadedModel& run) {
+  std::map<std::string, std::string> kept;
+  if (!run.run_options.contains("data")) return kept;
+  for (const char* name : {"images", "labels", "shape", "label-base", "val-fraction", "seed"}) {
+    if (run.run_options.contains(name)) kept[name] = run.run_options.at(name);
+  }
+  const std::string& data = run.run_options.at("data");
+  kept["place"] = hash_of_place(data);
+  if (kept.contains("val-fraction")) kept["held-out"] = run.val_fingerprint;
+  if (kept.contains("labels") && io::names_labels_file({.labels = kept["labels"]}))
+    kept["labels-file"] = fs::proximate(kept.extract("labels").mapped(), data);
+  return kept;
 }
 
 io::CheckpointFile read_weights(const fs::path& path, Log& log, const io::ReadCheckpoint& read) {
@@ -139,13 +155,7 @@ LoadedModel load_model(Job& job, const std::string& given_path) {
           io::read_class_names(job.options.text("class-names"), loaded.card.network.classes);
     });
   }
-  for (const char* option :
-       {"data", "images", "labels", "shape", "label-base", "val-fraction", "seed"}) {
-    if (loaded.run_options.contains(option))
-      loaded.card.data_options[option] = loaded.run_options[option];
-  }
-  if (loaded.run_options.contains("val-fraction"))
-    loaded.card.data_options["held-out"] = loaded.val_fingerprint;
+  if (!loaded.run_options.empty()) loaded.card.data_options = data_options_of(loaded);
   // A run of version 1 does not say so in its card.
   if (!loaded.run_options.empty())
     loaded.card.learnt_plain_labels = loaded.card.class_names.empty();

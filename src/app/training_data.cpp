@@ -24,7 +24,11 @@ TrainingData open_training_data(Job& job, const LoadedModel* loaded) {
     } else if (options.has("class-names")) {
       wishes.class_names = io::read_class_names(options.text("class-names"), 0);
     }
-    wishes.names_labels = options.has("class-names") || (loaded != nullptr && loaded->is_resumed);
+    wishes.names_labels = options.has("class-names");
+    if (loaded != nullptr && loaded->is_resumed) {  // its classes are settled, in their order
+      wishes.names_labels = std::ssize(wishes.class_names) == wishes.outputs;
+      wishes.outputs = 0;
+    }
     data.splits = io::open_for_training(options.text("data"), options.text("val"),
                                         options.text("split"), wishes);
   } else {

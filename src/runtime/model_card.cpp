@@ -5,6 +5,7 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
+#include "io/files/hash.h"
 #include "io/text.h"
 #include "kernels/base/error.h"
 
@@ -106,6 +107,13 @@ double likely_white(const io::Statistics& pixels) {
     return true;
   };
   return lies_within(1) ? 1 : lies_within(255) ? 255 : io::kWhiteOfSixteenBits;
+}
+
+std::string hash_of_place(const std::filesystem::path& data) {
+  std::error_code unreadable;
+  const std::filesystem::path place =
+      std::filesystem::weakly_canonical(std::filesystem::absolute(data, unreadable), unreadable);
+  return fmt::format("{:016x}", io::hash_of(place.native()));
 }
 
 std::vector<double> ModelCard::fill() const {

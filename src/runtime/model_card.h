@@ -1,5 +1,6 @@
 #pragma once
 
+#include <filesystem>
 #include <map>
 #include <string>
 #include <vector>
@@ -19,6 +20,9 @@ struct Normalization {
 
 // The value of white that pixels with these statistics would have, if they are a picture's.
 double likely_white(const io::Statistics& pixels);
+
+// The same for any spelling of one path.
+std::string hash_of_place(const std::filesystem::path& data);
 
 constexpr auto kCardKeyInSafetensors = "lockstep";
 

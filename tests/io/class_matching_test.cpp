@@ -95,6 +95,16 @@ TEST_F(ClassMatching, PlainLabelsAreNotTakenForSortedNames) {
   EXPECT_EQ(TrainingRun().finish(both + naming("night\nday\n")).summary().number("val/correct"), 8);
 }
 
+TEST_F(ClassMatching, GivenNamesOrderTheClassesAlsoAfterAPause) {
+  const std::string data = pictures("named", "night", "day");
+  arrays(0, 1);
+  const std::string options = "--batch 8 --steps 2 --val " + (folder / "a.h5").string() + data;
+  run.pause(options + naming("night\nday\n") + " --stop-after-steps 1");
+  run.finish(options);
+  EXPECT_THAT(trainer("predict --show --load " + run.path().string() + data).out,
+              HasSubstr("label: night"));
+}
+
 TEST_F(ClassMatching, FineTuningKeepsEachClassAtItsOutputAndResumes) {
   const std::string load = trained_on(pictures("first", "Dog", "cat"));
   const std::string data = pictures("lower", "dog", "cat");

@@ -52,6 +52,19 @@ TEST_F(LoadedRuns, EvaluationReadsLabelsAsTheRunDidAlsoFromAnExport) {
             0);
 }
 
+TEST_F(LoadedRuns, AListOfLabelsGoesWithItsImagesAndNoPathGoesIntoAnExport) {
+  for (int i = 0; i < 4; ++i)
+    write_file(folder / fmt::format("set/{}.png", i), io::encode_png(smooth_image(8, 8, 3, i)));
+  write_file(folder / "set/labels.csv", "0.png,old\n1.png,old\n2.png,older\n3.png,older");
+  write_file(folder / "mended.csv", "0.png,a\n1.png,b\n2.png,a\n3.png,b");
+  const std::string root = folder.path(), engine = folder / "a.engine";
+  run.finish(fmt::format("--batch 4 --steps 1 --data {0}/set --labels {0}/mended.csv", root));
+  ASSERT_EQ(trainer("export" + load() + "--out " + engine).code, 0);
+  EXPECT_THAT(read_file(engine), Not(HasSubstr(root)));
+  EXPECT_THAT(trainer(fmt::format("eval --load {} --data {}/./set/", engine, root)).err,
+              HasSubstr("mended.csv"));
+}
+
 TEST_F(LoadedRuns, TheCheckpointThatIsTakenIsNamedAndMayBeTheBest) {
   const std::string data = small_data(folder.path());
   // The rate leaps for the last epoch, and undoes the learning.
