@@ -9,74 +9,27 @@ target_include_directories(lockstep_proto SYSTEM PUBLIC ${CMAKE_CURRENT_BINARY_D
 target_link_libraries(lockstep_proto PUBLIC protobuf::libprotobuf-lite)
 set_target_properties(lockstep_proto PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 
-add_library(
-  lockstep_io STATIC
+add_library(lockstep_io STATIC
   text.cpp
-  data/agreement.cpp
-  data/class_names.cpp
-  data/data_set.cpp
-  data/generated.cpp
-  data/hold_out.cpp
-  data/split.cpp
-  data/survey.cpp
-  files/atomic_write.cpp
-  files/file.cpp
-  files/file_kind.cpp
-  files/folder_claim.cpp
+  files/atomic_write.cpp files/file.cpp files/file_kind.cpp files/folder_claim.cpp
   files/growing_file.cpp
-  formats/checkpoint_file.cpp
-  formats/engine_file.cpp
-  formats/hub_config.cpp
-  formats/ini.cpp
-  formats/keras_config.cpp
-  formats/keras_file.cpp
-  formats/onnx_file.cpp
-  formats/safetensors.cpp
-  formats/seal.cpp
-  formats/table.cpp
-  formats/tensorboard.cpp
-  hdf5/crash_guard.cpp
-  hdf5/gaps.cpp
-  hdf5/library.cpp
-  hdf5/reader.cpp
-  hdf5/writer.cpp
-  images/bmp.cpp
-  images/codec.cpp
-  images/common_form.cpp
-  images/exif.cpp
-  images/gif.cpp
-  images/image.cpp
-  images/jpeg.cpp
-  images/png.cpp
-  images/pnm.cpp
-  images/terminal.cpp
-  images/tiff.cpp
-  images/webp.cpp
-  loader/augmentation.cpp
-  loader/framing.cpp
-  loader/loader.cpp
-  loader/sample_order.cpp
-  loader/sample_reader.cpp
-  pack/conversion.cpp
-  pack/index.cpp
-  pack/pack.cpp
-  pack/packed_set.cpp
-  pack/shard_writer.cpp
-  sources/cifar.cpp
-  sources/class_folders.cpp
-  sources/hdf5.cpp
-  sources/hdf5_choice.cpp
-  sources/hdf5_conventions.cpp
-  sources/hdf5_layout.cpp
-  sources/hdf5_pixels.cpp
-  sources/idx.cpp
-  sources/image_files.cpp
-  sources/image_table.cpp
-  sources/label_list.cpp
-  sources/parts.cpp
-  sources/scratch_space.cpp
-  sources/sources.cpp
-  sources/split_names.cpp)
+  hdf5/crash_guard.cpp hdf5/gaps.cpp hdf5/library.cpp hdf5/reader.cpp hdf5/writer.cpp
+  images/bmp.cpp images/codec.cpp images/exif.cpp images/framing.cpp images/gif.cpp images/image.cpp
+  images/jpeg.cpp images/png.cpp images/pnm.cpp images/terminal.cpp images/tiff.cpp images/webp.cpp
+  formats/checkpoint_file.cpp formats/engine_file.cpp formats/hub_config.cpp formats/ini.cpp
+  formats/keras_config.cpp formats/keras_file.cpp formats/onnx_file.cpp formats/safetensors.cpp
+  formats/seal.cpp formats/table.cpp formats/tensorboard.cpp
+  samples/agreement.cpp samples/class_names.cpp samples/data_set.cpp samples/generated.cpp
+  samples/hold_out.cpp samples/sample_order.cpp samples/split.cpp samples/survey.cpp
+  sources/cifar.cpp sources/class_folders.cpp sources/common_form.cpp sources/hdf5.cpp
+  sources/hdf5_choice.cpp sources/hdf5_conventions.cpp sources/hdf5_layout.cpp
+  sources/hdf5_pixels.cpp sources/idx.cpp sources/image_files.cpp sources/image_table.cpp
+  sources/label_list.cpp sources/parts.cpp sources/scratch_space.cpp sources/sources.cpp
+  sources/split_names.cpp
+  shards/index.cpp shards/packed_set.cpp shards/shard_writer.cpp
+  opening/open.cpp
+  pack/conversion.cpp pack/pack.cpp
+  loader/augmentation.cpp loader/loader.cpp loader/sample_reader.cpp)
 target_link_libraries(
   lockstep_io
   PUBLIC lockstep_base
@@ -85,6 +38,6 @@ target_link_libraries(
           system::lzf system::netpbm system::tiff system::utf8proc system::webpdemux system::xxhash)
 
 # These loop over pixels.
-set_source_files_properties(data/generated.cpp images/image.cpp PROPERTIES COMPILE_OPTIONS -O3)
+set_source_files_properties(samples/generated.cpp images/image.cpp PROPERTIES COMPILE_OPTIONS -O3)
 # The headers of these two libraries take common names for themselves.
 lockstep_build_quickly(lockstep_io HEADER common_header APART images/bmp.cpp images/pnm.cpp)

@@ -1,51 +1,56 @@
 #!/usr/bin/env bash
-# Includes run one way, and each vendor's headers stay inside the part that wraps it.
+# Includes follow the table of folders in docs/architecture.md, and each vendor's headers stay
+# inside the part that wraps it.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-readonly seam='kernels/base|kernels/api'
-readonly below_app="$seam|kernels/mpi|layers|io|src"
+declare -A row_of # by folder, as the table writes it
+reach=()          # by row
+while IFS='|' read -r _ folder _ may_include _; do
+  row_of[${folder// /}]=${#reach[@]}
+  reach+=("$may_include")
+done < <(sed -n '/^## Folders/,/^## [^F]/p' docs/architecture.md | grep '^| .[a-z]' |
+  grep -v '^| Folder' | tr -d '\140')
 
-# The parts that a file may include from.
-allowed_parts() {
-  case $1 in
-    kernels/base/*) echo kernels/base ;;
-    kernels/api/*) echo "$seam" ;;
-    kernels/mpi/*) echo "$seam|kernels/mpi" ;;
-    kernels/cpu/*) echo "$seam|kernels/mpi|kernels/cpu" ;;
-    kernels/cuda/*) echo "$seam|kernels/mpi|kernels/cuda" ;;
-    layers/*) echo "$seam|layers" ;;
-    io/*) echo "kernels/base|io" ;;
-    src/app/*) echo "$below_app|src/app|kernels/cpu|kernels/cuda" ;;
-    src/*) echo "$below_app" ;;
-  esac
-}
-
-# The part that a header belongs to; nothing for one that anybody may include.
-part_of() {
-  case $1 in
-    *../*) echo "a relative path" ;;
-    kernels/* | src/app/*) cut -d/ -f1,2 <<<"$1" ;;
-    layers/* | io/* | src/* | tests/*) echo "${1%%/*}" ;;
-    mpi.h) echo kernels/mpi ;;
-    dnnl* | oneapi/* | hwy/*) echo kernels/cpu ;;
-    cuda* | cudnn* | cublas* | nccl*) echo kernels/cuda ;;
-    H5public.h) ;; # only the version, which --version prints
-    hdf5* | H5*) echo io ;;
-  esac
+find_row() { # PATH; sets `row`
+  local folder=${1%/*}
+  row=${row_of[$folder]:-}
+  while [[ -z $row ]]; do
+    row=${row_of[$folder/*]:-}
+    [[ $folder == */* ]] || break
+    folder=${folder%/*}
+  done
+  [[ -n $row ]]
 }
 
 is_allowed() { # FILE HEADER
-  local part
-  part=$(part_of "$2")
-  [[ -z $part || $part =~ ^($(allowed_parts "$1"))$ ]] || return 1
-  # A vendor's header has no folder of ours in its name, and is for the wrapping part alone.
-  [[ -z $part || $2 == "$part"/* || $1 == "$part"/* ]]
+  local row own part
+  find_row "$1" || return 1
+  own=$row
+  case $2 in
+    *../*) return 1 ;;
+    kernels/* | layers/* | io/* | src/* | tests/*)
+      find_row "$2" || return 1
+      ((row == own)) && return 0
+      for part in ${reach[own]}; do
+        ((row < own)) && [[ $2 == "$part"/* ]] && return 0
+      done
+      return 1
+      ;;
+    mpi.h) [[ $1 == kernels/mpi/* ]] ;;
+    dnnl* | oneapi/* | hwy/*) [[ $1 == kernels/cpu/* ]] ;;
+    cuda* | cudnn* | cublas* | nccl*) [[ $1 == kernels/cuda/* ]] ;;
+    boost/program_options*) [[ $1 == src/app/options/* ]] ;;
+    H5public.h) ;; # only the version, which --version prints
+    hdf5* | H5*) [[ $1 == io/* ]] ;;
+  esac
 }
 
 # The rule itself must be able to fail.
-for pair in "io/a.cpp layers/b.h" "src/train/a.cpp kernels/cpu/b.h" "src/plan/a.cpp src/app/b.h" \
-  "src/app/a.cpp mpi.h" "layers/a.cpp ../src/b.h"; do
+for pair in "io/a.cpp layers/graph/b.h" "src/train/a.cpp kernels/cpu/conv/b.h" \
+  "src/train/a.cpp src/app/options/b.h" "io/files/a.cpp io/hdf5/b.h" "src/app/a.cpp mpi.h" \
+  "src/unlisted/a.cpp vector" "src/app/a.cpp src/unlisted/b.h" "layers/a.cpp ../src/b.h" \
+  "kernels/cuda/a.cpp kernels/cpu/b.h"; do
   if is_allowed "${pair% *}" "${pair#* }"; then
     echo "the rule lets through: $pair"
     exit 1
@@ -53,6 +58,13 @@ for pair in "io/a.cpp layers/b.h" "src/train/a.cpp kernels/cpu/b.h" "src/plan/a.
 done
 
 status=0
+while read -r file; do
+  find_row "$file" || {
+    echo "$file is in a folder that docs/architecture.md does not list"
+    status=1
+  }
+done < <(find kernels layers io src -type f \( -name '*.h' -o -name '*.c*' \))
+
 seen=0
 while read -r file header; do
   seen=$((seen + 1))

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "io/loader/framing.h"
+#include "io/images/framing.h"
 
 // What timm's config.json, or Hugging Face's preprocessor_config.json, says of the weights beside
 // it.

@@ -5,13 +5,17 @@
 #include <memory>
 #include <span>
 
-#include "io/data/data_set.h"
+#include "io/images/framing.h"
 #include "io/loader/augmentation.h"
-#include "io/loader/framing.h"
+#include "io/samples/data_set.h"
 #include "kernels/base/image_view.h"
 #include "kernels/base/range.h"
 
 namespace lockstep::io {
+
+// For a network that is trained on this split. `share` is for photographs and resized crops.
+Framing framing_for_training(const SplitInfo& train, Index input_height, Index input_width,
+                             bool has_resized_crops, double share = Framing::kUsualShare);
 
 struct LoaderOptions {
   // Training shuffles and augments. Otherwise samples come in input order.

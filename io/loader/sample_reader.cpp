@@ -4,8 +4,8 @@
 #include <cmath>
 #include <cstring>
 
-#include "io/data/survey.h"
-#include "io/loader/sample_order.h"
+#include "io/samples/sample_order.h"
+#include "io/samples/survey.h"
 
 namespace lockstep::io {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "io/data/data_set.h"
-#include "io/pack/shard_writer.h"
+#include "io/samples/data_set.h"
+#include "io/shards/shard_writer.h"
 
 namespace lockstep::io {
 

@@ -3,14 +3,15 @@
 #include <algorithm>
 #include <array>
 
-#include "io/data/agreement.h"
 #include "io/files/atomic_write.h"
 #include "io/files/folder_claim.h"
 #include "io/files/hash.h"
 #include "io/limits.h"
-#include "io/loader/sample_order.h"
+#include "io/opening/open.h"
 #include "io/pack/conversion.h"
-#include "io/pack/packed_set.h"
+#include "io/samples/agreement.h"
+#include "io/samples/sample_order.h"
+#include "io/shards/packed_set.h"
 #include "io/text.h"
 #include "kernels/base/error.h"
 #include "kernels/base/range.h"

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "io/data/data_set.h"
+#include "io/samples/data_set.h"
 
 namespace lockstep::io {
 

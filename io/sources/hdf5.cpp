@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <utility>
 
-#include "io/data/class_names.h"
 #include "io/limits.h"
+#include "io/samples/class_names.h"
 #include "io/sources/hdf5_images.h"
 #include "io/sources/sources.h"
 #include "io/sources/split_names.h"

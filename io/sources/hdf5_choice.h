@@ -2,8 +2,8 @@
 
 #include <optional>
 
-#include "io/data/data_set.h"
 #include "io/hdf5/reader.h"
+#include "io/samples/data_set.h"
 
 // Which of the datasets in somebody's HDF5 file are the images, the labels and the class names.
 namespace lockstep::io {

@@ -3,7 +3,7 @@
 #include <mutex>
 
 #include "io/files/recently_used.h"
-#include "io/images/common_form.h"
+#include "io/sources/common_form.h"
 #include "io/sources/hdf5_images.h"
 #include "io/sources/scratch_space.h"
 #include "io/sources/sources.h"

@@ -4,8 +4,8 @@
 
 #include "io/files/file.h"
 #include "io/files/hash.h"
-#include "io/images/common_form.h"
 #include "io/limits.h"
+#include "io/sources/common_form.h"
 #include "io/text.h"
 
 namespace lockstep::io {

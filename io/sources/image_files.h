@@ -1,6 +1,6 @@
 #pragma once
 
-#include "io/data/data_set.h"
+#include "io/samples/data_set.h"
 
 namespace lockstep::io {
 

@@ -4,7 +4,7 @@
 #include <map>
 #include <set>
 
-#include "io/data/class_names.h"
+#include "io/samples/class_names.h"
 #include "io/sources/image_table.h"
 #include "io/sources/parts.h"
 #include "io/sources/sources.h"

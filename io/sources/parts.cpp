@@ -4,9 +4,9 @@
 #include <cmath>
 #include <cstring>
 
-#include "io/data/class_names.h"
 #include "io/files/file.h"
 #include "io/limits.h"
+#include "io/samples/class_names.h"
 #include "io/sources/sources.h"
 #include "io/text.h"
 #include "kernels/base/error.h"

@@ -4,7 +4,7 @@
 #include <functional>
 #include <map>
 
-#include "io/data/data_set.h"
+#include "io/samples/data_set.h"
 #include "io/sources/hdf5_conventions.h"
 
 namespace lockstep::io {

@@ -3,7 +3,7 @@
 #include <filesystem>
 #include <optional>
 
-#include "io/data/data_set.h"
+#include "io/samples/data_set.h"
 
 // The kinds of data that users bring. An opener returns nothing if the files are not of its kind,
 // and refuses them if they are but something is wrong. Each split numbers its own classes.

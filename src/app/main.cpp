@@ -6,10 +6,13 @@
 #include "kernels/mpi/runtime.h"
 #include "src/app/commands/command_table.h"
 #include "src/app/completion.h"
-#include "src/app/doctor/verdict.h"
 #include "src/app/options/command_line.h"
 #include "src/app/script_help.h"
-#include "src/app/versions.h"
+#include "src/app/setup/back_ends.h"
+#include "src/app/setup/start.h"
+#include "src/doctor/verdict.h"
+#include "src/support/suggestion.h"
+#include "src/support/versions.h"
 #include "src/train/stop_vote.h"
 
 namespace lockstep {
@@ -100,17 +103,19 @@ int run(std::vector<std::string> words) {
   } catch (...) {
     mistake = std::current_exception();
   }
+  const RunDescription described = resolve(options);
   const auto run_command = [&] {
     const bool owes_json =
-        command.bit == kDoctor && (mistake ? has_word("--json") : options.is_on("json"));
+        command.bit == kDoctor && (mistake ? has_word("--json") : described.job.wants_json);
     if (owes_json) doctor::promise_json({}, {}, "launch");
     if (const std::string fault = mpi::launch_fault(); !fault.empty())
       return refuse_launch(fault, command.bit);
     if (mistake) std::rethrow_exception(mistake);
-    Job job(command.bit, options);
-    return command.run(job);
+    Job job(job_setting(command.bit, described));
+    check_start(job, command.bit, options, described);
+    return command.run(job, {options, described});
   };
-  return mpi::run_ranks("trainer", run_command, options.real("stall-timeout"));
+  return mpi::run_ranks("trainer", run_command, described.job.stall_timeout);
 }
 
 }  // namespace

@@ -4,13 +4,13 @@
 #include <optional>
 #include <span>
 
-#include "io/data/data_set.h"
+#include "io/samples/data_set.h"
 #include "kernels/mpi/group.h"
-#include "src/infer/score.h"
 #include "src/plan/evaluation_step.h"
 #include "src/runtime/executor.h"
 #include "src/runtime/feed.h"
 #include "src/runtime/readback.h"
+#include "src/task/score.h"
 
 namespace lockstep {
 

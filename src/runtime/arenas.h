@@ -4,9 +4,9 @@
 #include <span>
 #include <vector>
 
+#include "src/model/model_card.h"
+#include "src/model/weights.h"
 #include "src/plan/model_tensors.h"
-#include "src/runtime/model_card.h"
-#include "src/runtime/weights.h"
 
 // Between named tensors, as files hold them, and flat arenas, as devices do.
 namespace lockstep {

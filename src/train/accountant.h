@@ -1,6 +1,6 @@
 #pragma once
 
-#include "src/runtime/json_object.h"
+#include "src/support/json_object.h"
 #include "src/train/loop.h"
 
 namespace lockstep {

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "io/formats/checkpoint_file.h"
-#include "src/runtime/log.h"
+#include "src/support/log.h"
 
 namespace lockstep {
 

@@ -5,8 +5,8 @@
 #include <chrono>
 #include <csignal>
 
-#include "src/runtime/log.h"
-#include "src/runtime/number_text.h"
+#include "src/support/log.h"
+#include "src/support/number_text.h"
 
 namespace lockstep {
 namespace {

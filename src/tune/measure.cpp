@@ -2,8 +2,8 @@
 
 #include <map>
 
+#include "src/model/initial_weights.h"
 #include "src/plan/nanoseconds.h"
-#include "src/runtime/initial_weights.h"
 #include "src/train/loop.h"
 #include "src/tune/sum_probe.h"
 

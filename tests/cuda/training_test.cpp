@@ -7,7 +7,7 @@
 #include <sstream>
 
 #include "kernels/base/random.h"
-#include "src/runtime/number_text.h"
+#include "src/support/number_text.h"
 #include "tests/trainer/harness.h"
 
 namespace lockstep::testing {

@@ -12,9 +12,5 @@ add_test(NAME io COMMAND io_test)
 set_tests_properties(io PROPERTIES TIMEOUT 300)
 
 # fuzz.sh builds it, with clang.
-set(src ${PROJECT_SOURCE_DIR}/src)
-file(GLOB keras_sources ${src}/keras/*.cpp)
-add_executable(io_fuzzer EXCLUDE_FROM_ALL fuzz_targets.cpp ${keras_sources}
-  ${src}/app/options/value_kind.cpp ${src}/runtime/log.cpp ${src}/runtime/model_card.cpp
-  ${src}/runtime/weights.cpp)
-target_link_libraries(io_fuzzer PRIVATE lockstep_io lockstep_layers -fsanitize=fuzzer)
+add_executable(io_fuzzer EXCLUDE_FROM_ALL fuzz_targets.cpp)
+target_link_libraries(io_fuzzer PRIVATE lockstep_options -fsanitize=fuzzer)

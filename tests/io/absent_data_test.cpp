@@ -3,6 +3,7 @@
 #include <array>
 
 #include "io/hdf5/library.h"
+#include "io/opening/open.h"
 #include "tests/io/fixtures.h"
 
 namespace lockstep::testing {

@@ -1,7 +1,7 @@
 // Which output of a network each class of the data gets.
 
-#include "io/data/class_names.h"
 #include "io/images/codec.h"
+#include "io/samples/class_names.h"
 #include "tests/io/fixtures.h"
 #include "tests/trainer/harness.h"
 

@@ -2,8 +2,9 @@
 
 #include <cmath>
 
-#include "io/data/survey.h"
+#include "io/opening/open.h"
 #include "io/pack/pack.h"
+#include "io/samples/survey.h"
 #include "tests/io/fixtures.h"
 #include "tests/trainer/harness.h"
 

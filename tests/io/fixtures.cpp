@@ -10,9 +10,10 @@ extern "C" {
 #include <fstream>
 #include <map>
 
-#include "io/data/survey.h"
 #include "io/files/file.h"
 #include "io/hdf5/library.h"
+#include "io/opening/open.h"
+#include "io/samples/survey.h"
 #include "io/text.h"
 
 namespace lockstep::testing {

@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
-#include "io/data/data_set.h"
 #include "io/images/image.h"
+#include "io/samples/data_set.h"
 #include "kernels/base/random.h"
 #include "tests/support/rejection.h"
 #include "tests/support/scratch_folder.h"

@@ -16,6 +16,7 @@
 #include "io/formats/ini.h"
 #include "io/formats/safetensors.h"
 #include "io/formats/tensorboard.h"
+#include "io/opening/open.h"
 #include "tests/io/fixtures.h"
 
 namespace lockstep::testing {

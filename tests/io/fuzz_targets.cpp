@@ -4,18 +4,19 @@
 #include <fstream>
 #include <map>
 
-#include "io/data/data_set.h"
-#include "io/data/survey.h"
 #include "io/files/file.h"
 #include "io/formats/checkpoint_file.h"
 #include "io/formats/ini.h"
 #include "io/formats/safetensors.h"
 #include "io/images/codec.h"
 #include "io/loader/augmentation.h"
-#include "io/pack/packed_set.h"
+#include "io/opening/open.h"
+#include "io/samples/data_set.h"
+#include "io/samples/survey.h"
+#include "io/shards/packed_set.h"
 #include "io/sources/split_names.h"
 #include "src/app/options/value_kind.h"
-#include "src/keras/import.h"
+#include "src/model/keras/import.h"
 
 namespace lockstep::io {
 namespace {

@@ -5,6 +5,7 @@
 
 #include "io/files/file.h"
 #include "io/images/codec.h"
+#include "io/opening/open.h"
 #include "tests/io/fixtures.h"
 
 namespace lockstep::testing {

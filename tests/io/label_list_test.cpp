@@ -1,6 +1,7 @@
 // Image files whose labels are in a table of text.
 
 #include "io/images/codec.h"
+#include "io/opening/open.h"
 #include "tests/io/fixtures.h"
 
 namespace lockstep::testing {

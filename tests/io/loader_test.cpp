@@ -5,10 +5,11 @@
 #include <map>
 #include <set>
 
-#include "io/data/generated.h"
-#include "io/data/survey.h"
 #include "io/images/codec.h"
-#include "io/loader/sample_order.h"
+#include "io/opening/open.h"
+#include "io/samples/generated.h"
+#include "io/samples/sample_order.h"
+#include "io/samples/survey.h"
 #include "tests/io/fixtures.h"
 
 namespace lockstep::testing {

@@ -11,6 +11,7 @@
 #include <thread>
 
 #include "io/images/codec.h"
+#include "io/opening/open.h"
 #include "tests/io/fixtures.h"
 
 namespace lockstep::testing {

@@ -5,6 +5,7 @@
 
 #include "io/hdf5/crash_guard.h"
 #include "io/images/codec.h"
+#include "io/opening/open.h"
 #include "tests/io/fixtures.h"
 #include "tests/trainer/harness.h"
 

@@ -1,11 +1,11 @@
 #include <gtest/gtest.h>
 
-#include "io/data/generated.h"
+#include "io/samples/generated.h"
 #include "kernels/cpu/cpu_device.h"
 #include "layers/graph/layer.h"
 #include "layers/graph/pass.h"
 #include "layers/passes/fuse_epilogues.h"
-#include "src/runtime/initial_weights.h"
+#include "src/model/initial_weights.h"
 #include "src/train/loop.h"
 #include "tests/layers/gradient_check.h"
 

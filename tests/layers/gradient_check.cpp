@@ -9,10 +9,10 @@
 #include "kernels/base/random.h"
 #include "kernels/cpu/cpu_device.h"
 #include "layers/passes/fuse_epilogues.h"
+#include "src/model/initial_weights.h"
 #include "src/plan/training_step.h"
 #include "src/runtime/arenas.h"
 #include "src/runtime/executor.h"
-#include "src/runtime/initial_weights.h"
 
 namespace lockstep::testing {
 namespace {

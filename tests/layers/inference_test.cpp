@@ -9,10 +9,10 @@
 #include "layers/graph/net.h"
 #include "layers/networks/catalog.h"
 #include "layers/passes/fuse_epilogues.h"
+#include "src/model/initial_weights.h"
 #include "src/plan/evaluation_step.h"
 #include "src/runtime/arenas.h"
 #include "src/runtime/executor.h"
-#include "src/runtime/initial_weights.h"
 
 namespace lockstep::testing {
 namespace {

@@ -1,8 +1,7 @@
 lockstep_test_program(src_test
   SOURCES batch_split_test.cpp options_test.cpp step_model_test.cpp
           training_step_test.cpp weights_test.cpp placement_test.cpp
-          ../../src/app/doctor/finding.cpp ../../src/app/doctor/placement.cpp
-  LIBRARIES lockstep_options test_support GTest::gtest_main)
+  LIBRARIES lockstep_doctor lockstep_options test_support GTest::gtest_main)
 add_test(NAME src COMMAND src_test)
 
 if(LOCKSTEP_CPU)

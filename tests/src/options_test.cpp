@@ -5,6 +5,7 @@
 #include "io/text.h"
 #include "kernels/base/random.h"
 #include "src/app/options/command_line.h"
+#include "src/app/options/run_description.h"
 #include "src/app/options/words.h"
 #include "tests/support/rejection.h"
 #include "tests/support/scratch_folder.h"
@@ -90,17 +91,35 @@ TEST(Options, TheReleasedOnesAreTaken) {
 TEST(Options, TheCommandLineOverridesTheConfig) {
   const Options options = parse("--batch=64 --steps 5 --nesterov off --mean -0.5,1",
                                 "batch = 8\nepochs = 9\nnesterov = yes\nlr = 1e-1\n");
-  EXPECT_EQ(options.integer("batch"), 64);
-  EXPECT_EQ(options.integer("steps"), 5);
+  const RunDescription run = resolve(options);
+  EXPECT_EQ(run.trainer.step.batch.batch, 64);
+  EXPECT_EQ(run.length.steps, 5);
   EXPECT_FALSE(options.has("epochs"));
-  EXPECT_FALSE(options.is_on("nesterov"));
+  EXPECT_FALSE(run.trainer.step.update.rule.nesterov);
   EXPECT_EQ(options.text("lr"), "0.1");
-  EXPECT_EQ(options.reals("mean"), (std::vector{-0.5, 1.0}));
+  EXPECT_EQ(run.model.input.mean, (std::vector{-0.5, 1.0}));
+}
+
+TEST(Options, BecomeATypedDescription) {
+  const RunDescription run =
+      resolve(parse("--optimizer adamw --momentum 0.5 --precision fp16 --compress bf16 --size 8x12 "
+                    "--seed 7 --bucket-mb 2"));
+  const StepOptions& step = run.trainer.step;
+  EXPECT_EQ(step.update.rule.kind, OptimizerKind::adamw);
+  EXPECT_EQ(step.update.rule.first_decay, 0.9);  // the betas'; momentum does not apply
+  EXPECT_EQ(run.trainer.schedule.rate, 0.001);
+  EXPECT_TRUE(step.update.dynamic_loss_scale);
+  EXPECT_EQ(std::pair(step.format.activations, step.wire), std::pair(DType::f16, DType::bf16));
+  EXPECT_EQ(run.model.input.size, (std::pair<Index, Index>(8, 12)));
+  EXPECT_EQ(run.data.reading.hold_out.seed, 7U);
+  EXPECT_EQ(step.buckets.bytes, 2 << 20);
+  EXPECT_TRUE(run.tuning.has_bucket_size && !run.tuning.has_cross_bucket_size);
+  EXPECT_EQ(resolve(parse("")).precision.if_given(), std::nullopt);
 }
 
 TEST(Options, ASwitchLeavesThePathAfterItAlone) {
   const Options options = parse("--json shards", "", kInspect);
-  EXPECT_TRUE(options.is_on("json"));
+  EXPECT_TRUE(resolve(options).job.wants_json);
   EXPECT_EQ(options.arguments, std::vector<std::string>{"shards"});
 }
 
@@ -110,8 +129,8 @@ TEST(Options, ValuesAreReadAsPeopleTypeThem) {
                                 "120]\nsync_bn\ntime-limit = 1-00:30:00\n");
   EXPECT_EQ(options.text("optimizer"), "rmsprop-tf");
   EXPECT_EQ(options.text("milestones"), "60,120");
-  EXPECT_TRUE(options.is_on("sync-bn"));
-  EXPECT_EQ(seconds_of(options.text("time-limit")), 88200);
+  EXPECT_TRUE(resolve(options).trainer.step.batch.sync_bn);
+  EXPECT_EQ(resolve(options).pace.time_limit, 88200);
 }
 
 TEST(Options, MisspellingsGetASuggestion) {

@@ -1,10 +1,10 @@
-#include "src/app/doctor/placement.h"
+#include "src/doctor/placement.h"
 
 #include <gmock/gmock.h>
 
 #include <numeric>
 
-#include "src/app/number_runs.h"
+#include "src/support/number_runs.h"
 
 namespace lockstep::doctor {
 namespace {

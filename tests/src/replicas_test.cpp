@@ -1,8 +1,8 @@
 #include <gmock/gmock.h>
 
-#include "io/data/generated.h"
+#include "io/samples/generated.h"
 #include "kernels/cpu/cpu_device.h"
-#include "src/runtime/initial_weights.h"
+#include "src/model/initial_weights.h"
 #include "src/train/hooks/hooks.h"
 #include "tests/support/scratch_folder.h"
 

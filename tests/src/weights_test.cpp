@@ -1,12 +1,12 @@
-#include "src/runtime/weights.h"
+#include "src/model/weights.h"
 
 #include <gmock/gmock.h>
 
 #include <cmath>
 
 #include "layers/networks/catalog.h"
-#include "src/runtime/initial_weights.h"
-#include "src/runtime/model_card.h"
+#include "src/model/initial_weights.h"
+#include "src/model/model_card.h"
 #include "tests/support/rejection.h"
 
 namespace lockstep::testing {

@@ -193,7 +193,8 @@ TEST(Commands, WithoutAGpuCudaIsAClearErrorAndAutoSaysWhatItTook) {
 
 TEST(Docs, TheExamplesOfExtendingAreTheCompiledOnes) {
   const std::string page = read_text(source_folder() / "docs/extending.md");
-  const std::string compiled = read_text(source_folder() / "tests/layers/extending_test.cpp");
+  const std::string compiled = read_text(source_folder() / "tests/layers/extending_test.cpp") +
+                               read_text(source_folder() / "src/app/options/option_table.cpp");
   int examples = 0;
   for (std::size_t at = page.find("```cpp\n"); at != std::string::npos;
        at = page.find("```cpp\n", at), ++examples) {

@@ -5,11 +5,12 @@
 #include <cmath>
 #include <cstring>
 
-#include "io/data/data_set.h"
-#include "io/data/survey.h"
 #include "io/formats/checkpoint_file.h"
 #include "io/formats/safetensors.h"
 #include "io/hdf5/reader.h"
+#include "io/opening/open.h"
+#include "io/samples/data_set.h"
+#include "io/samples/survey.h"
 #include "tests/trainer/harness.h"
 #include "tests/trainer/shards.h"
 

@@ -1,7 +1,8 @@
 #include "src/app/commands/commands.h"
-#include "src/app/settings.h"
-#include "src/app/verified_sums.h"
-#include "src/runtime/number_text.h"
+#include "src/app/options/enum_names.h"
+#include "src/app/setup/devices.h"
+#include "src/support/number_text.h"
+#include "src/tune/verified_sums.h"
 
 namespace lockstep::commands {
 namespace {
@@ -10,28 +11,29 @@ constexpr Index kSmallestBytes = Index{1} << 10;
 
 }  // namespace
 
-void bench_allreduce(Job& job) {
+void bench_allreduce(Job& job, const Invocation& call) {
+  const RunDescription& run = call.run;
   const mpi::Cluster& cluster = job.cluster;
   const Topology& topology = cluster.topology();
   if (topology.ranks() == 1)
     reject("bench allreduce needs two ranks or more: start it with mpirun or srun");
-  const BackEnd back_end = job.open_back_end();
+  const BackEnd back_end = open_device(job, run, run.precision.value);
   Device& device = *back_end.device;
-  const DType wire = wire_type(job.options);
+  const DType wire = run.trainer.step.wire;
   const bool has_nccl = device.facts().transport == "nccl";
   const std::string peer = has_nccl ? "ncclAllReduce" : "MPI_Allreduce";
   const Route two_levels = choose_route(topology, AllReduce::hierarchical);
 
   JsonObject result;
   result.set("ranks", topology.ranks()).set("nodes", topology.nodes());
-  result.set("device", device.facts().kind).set("compress", job.options.text("compress"));
+  result.set("device", device.facts().kind).set("compress", option_word(wire));
   result.set("peer", peer);
   if (!job.wants_json()) {
     job.print(fmt::format(
         "{:>10}{:>24}{:>24}{:>24}\n{:>10}{}\n", "", "flat", "hierarchical", peer, "size",
         fmt::format("{0:>14}{1:>10}{0:>14}{1:>10}{0:>14}{1:>10}", "microseconds", "bus GB/s")));
   }
-  const Index largest = bytes_of(job.options.real("max-mb"));
+  const Index largest = bytes_in(run.bench.most_mebibytes);
   for (Index bytes = kSmallestBytes; bytes <= largest; bytes *= 4) {
     JsonObject row;
     row.set("bytes", bytes);

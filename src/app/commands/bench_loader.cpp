@@ -2,11 +2,11 @@
 #include <chrono>
 #include <ctime>
 
-#include "io/data/generated.h"
+#include "io/opening/open.h"
+#include "io/samples/generated.h"
 #include "kernels/mpi/agreement.h"
 #include "src/app/commands/commands.h"
-#include "src/app/settings.h"
-#include "src/runtime/number_text.h"
+#include "src/support/number_text.h"
 
 namespace lockstep::commands {
 namespace {
@@ -72,32 +72,31 @@ class Pump {
 
 }  // namespace
 
-void bench_loader(Job& job) {
-  const Options& options = job.options;
+void bench_loader(Job& job, const Invocation& call) {
+  const RunDescription& run = call.run;
   const mpi::Group& ranks = job.world();
   io::ChosenData data;
   on_every_rank(ranks, [&] {
-    data = options.has("data") ? io::open_for_training(options.text("data"), {},
-                                                       options.text("split"), data_options(options))
-                               : io::generated_data({});
+    data = run.data.path.empty()
+               ? io::generated_data({})
+               : io::open_for_training(run.data.path, {}, run.data.split, run.data.reading);
   });
   for (const std::string& note : data.notes) job.log.warning("{}", note);
   const io::SplitInfo& info = data.train->info();
-  const Index batch = std::min(options.integer("batch"), info.size);
+  const Index batch = std::min(run.trainer.step.batch.batch, info.size);
   if (batch < ranks.size()) {
     reject("a batch of {} leaves some of the {} ranks idle; use fewer", batch, ranks.size());
   }
   const Range share = even_share(batch, ranks.size(), ranks.rank());
-  const io::LoaderOptions settings = training_loader_options(options, *data.train);
+  const io::LoaderOptions settings = training_loader_options(run, *data.train);
   Pump pump(data.train, settings, batch, share);
   pump.run(1, Clock::now());  // opens files and starts threads
 
   ranks.barrier();
   const std::clock_t cpu_start = std::clock();
   const Clock::time_point start = Clock::now();
-  const Index batches =
-      pump.run(options.integer("steps", INT64_MAX),
-               options.has("steps") ? Clock::time_point::max() : start + kUsualTime);
+  const Index batches = run.length.steps > 0 ? pump.run(run.length.steps, Clock::time_point::max())
+                                             : pump.run(INT64_MAX, start + kUsualTime);
   const Index nanoseconds = std::chrono::nanoseconds(Clock::now() - start).count();
   std::array<Index, 2> totals{batches * share.count, std::clock() - cpu_start + 1};
   ranks.sum(totals);
@@ -110,7 +109,7 @@ void bench_loader(Job& job) {
         fmt::format("{}: {}, --augment {}\n{:.0f} images/s with {} on each of {}; {:.0f} for each "
                     "busy core; {} "
                     "to upload for an image\n",
-                    data.description, info.shape_text(), options.text("augment"), rate,
+                    data.description, info.shape_text(), settings.augmentation.to_string(), rate,
                     counted(settings.workers, "worker"), counted(ranks.size(), "rank"), core_rate,
                     bytes_text(std::llround(pump.bytes_per_image()))));
     return;

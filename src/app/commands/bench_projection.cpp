@@ -1,8 +1,8 @@
 #include <set>
 
 #include "src/app/commands/commands.h"
-#include "src/app/generated_run.h"
-#include "src/runtime/number_text.h"
+#include "src/app/commands/generated_run.h"
+#include "src/support/number_text.h"
 #include "src/tune/projection.h"
 
 namespace lockstep::commands {
@@ -17,7 +17,7 @@ struct Survey {
   std::string link_source;
 };
 
-Survey survey(Job& job, Device& device) {
+Survey survey(Job& job, const RunDescription& run, Device& device) {
   const Topology& topology = job.cluster.topology();
   Survey found{{.ranks_per_node = topology.ranks_on(0), .link = kUsualLink}, "assumed"};
   Machine& machine = found.machine;
@@ -31,22 +31,22 @@ Survey survey(Job& job, Device& device) {
       found.link_source = "measured";
     }
   }
-  if (job.options.has("link-gbit")) {
-    machine.link.bytes_per_second = job.options.real("link-gbit") * 1e9 / 8;
+  if (run.bench.link_gbit) {
+    machine.link.bytes_per_second = *run.bench.link_gbit * 1e9 / 8;
     found.link_source = "given";
   }
-  if (job.options.has("link-us")) machine.link.latency = job.options.real("link-us") * 1e-6;
+  if (run.bench.link_us) machine.link.latency = *run.bench.link_us * 1e-6;
   return found;
 }
 
 }  // namespace
 
-void bench_projection(Job& job) {
+void bench_projection(Job& job, const Invocation& call) {
   const Topology& topology = job.cluster.topology();
   if (!topology.nodes_are_equal())
     reject(
         "bench projection multiplies the job's nodes, so all must have the same number of ranks");
-  const GeneratedRun run(job);
+  const GeneratedRun run(job, call);
   const auto profile_with = [&](bool overlap) {
     TrainerOptions settings = run.settings;
     settings.step.overlap = overlap;
@@ -56,7 +56,7 @@ void bench_projection(Job& job) {
   const StepProfile profile = profile_with(false);
   const StepProfile beside_sums =
       std::ranges::max(profile, profile_with(true), {}, &StepProfile::total);
-  const auto [machine, link_source] = survey(job, *run.back_end.device);
+  const auto [machine, link_source] = survey(job, call.run, *run.back_end.device);
 
   std::set<Index> node_counts{topology.nodes()};
   for (Index nodes = 1; nodes * machine.ranks_per_node <= kMostRanks; nodes *= 2)
@@ -66,7 +66,7 @@ void bench_projection(Job& job) {
   for (const Index nodes : node_counts)
     table += fmt::format("{:>6}", ranks.emplace_back(nodes * machine.ranks_per_node));
 
-  const double samples = job.options.real("batch") / topology.ranks();
+  const double samples = static_cast<double>(run.settings.step.batch.batch) / topology.ranks();
   const double gbit = machine.link.bytes_per_second * 8 / 1e9;
   JsonObject result;
   result.set("projection", true).set("model", run.graph.name).set("samples_per_rank", samples);

@@ -9,7 +9,7 @@ namespace lockstep {
 struct Command {
   const char* name;
   CommandBit bit;
-  ExitCode (*run)(Job&);
+  ExitCode (*run)(Job&, const Invocation&);
   std::size_t most_arguments;
   const char* usage;
   const char* purpose;

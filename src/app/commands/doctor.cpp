@@ -1,12 +1,46 @@
 #include "src/app/commands/commands.h"
-#include "src/app/doctor/checks.h"
-#include "src/app/training_data.h"
+#include "src/app/setup/back_ends.h"
+#include "src/app/setup/devices.h"
+#include "src/doctor/checks.h"
+#include "src/train/training_data.h"
 
 namespace lockstep::commands {
 
-ExitCode examine(Job& job) {
-  if (!job.options.has("resume")) check_data_options(job.options);
-  doctor::Examination exam(job);
+namespace {
+
+DataChoices data_to_check(Options options, const LoadedModel* resumed) {
+  for (const OptionSpec* spec : all_options()) {
+    const bool is_about_data = spec->role == Role::source || spec->name == "val-fraction";
+    if (resumed != nullptr && is_about_data && resumed->run_options.contains(spec->name))
+      options.assume(spec->name, resumed->run_options.at(spec->name));
+  }
+  return resolve(options).data;
+}
+
+doctor::Brief brief_for(Job& job, const Invocation& call) {
+  const RunDescription& run = call.run;
+  doctor::Brief brief{
+      .model = run.model,
+      .resumes = !run.resume.empty(),
+      .data = [&](const LoadedModel* resumed) { return data_to_check(call.options, resumed); },
+      .step = run.trainer.step,
+      .cores = run.cores,
+      .out = run.out,
+      .keep = run.pace.keep,
+      .wants_cpu = run.device.wish == DeviceWish::cpu,
+      .has_gpu = gpu_is_present(),
+      .lists_all_ranks = run.job.log_level == LogLevel::debug,
+      .open_back_end = [&] { return open_device(job, run, run.precision.value); }};
+  if (brief.resumes) brief.model.load = run.resume;
+  return brief;
+}
+
+}  // namespace
+
+ExitCode examine(Job& job, const Invocation& call) {
+  if (call.run.resume.empty()) check_data_choices(call.run.data, call.run.model);
+  const doctor::Brief brief = brief_for(job, call);
+  doctor::Examination exam(job, brief);
   exam.begin("versions");
   check_versions(exam);
   exam.begin("data");

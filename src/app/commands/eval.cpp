@@ -3,14 +3,13 @@
 
 #include "kernels/mpi/agreement.h"
 #include "src/app/commands/commands.h"
-#include "src/app/inference.h"
+#include "src/app/commands/inference.h"
 
 namespace lockstep::commands {
 namespace {
 
-double tolerance_of(const Options& options) {
-  constexpr std::array kByPrecision{1e-4, 2e-2, 1e-1, 2e-2};  // fp32, tf32, bf16, fp16
-  return options.real("tolerance", kByPrecision[options.choice<int>("precision")]);
+double usual_tolerance(Precision precision) {
+  return precision == Precision::fp32 ? 1e-4 : precision == Precision::bf16 ? 1e-1 : 2e-2;
 }
 
 std::string report_text(const Comparison& found, const std::string& precision, double tolerance) {
@@ -26,10 +25,12 @@ std::string report_text(const Comparison& found, const std::string& precision, d
              found.plain.score.total);
 }
 
-void verify(Job& job) {
-  const Comparison found = Inference(job, "eval", true).compare();
-  const std::string precision = job.options.text("precision");
-  const double tolerance = tolerance_of(job.options);
+void verify(Job& job, const RunDescription& run) {
+  Inference inference(job, run, "eval");
+  const Comparison found = inference.compare();
+  const std::string precision = name_of(inference.precision());
+  const double tolerance =
+      run.prediction.tolerance.value_or(usual_tolerance(inference.precision()));
   const bool passed = found.relative_difference() <= tolerance;
 
   JsonObject result = json_of(found.engine.score);
@@ -56,11 +57,11 @@ void verify(Job& job) {
 
 }  // namespace
 
-ExitCode eval(Job& job) {
-  if (job.options.is_on("verify")) {
-    verify(job);
+ExitCode eval(Job& job, const Invocation& call) {
+  if (call.run.verifies) {
+    verify(job, call.run);
   } else {
-    const Score score = Inference(job, "eval").run();
+    const Score score = Inference(job, call.run, "eval").run();
     job.print(job.wants_json() ? json_of(score).line() : describe(score) + "\n");
   }
   return ExitCode::finished;

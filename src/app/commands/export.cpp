@@ -1,11 +1,12 @@
-#include "src/onnx/export.h"
+#include "src/model/onnx/export.h"
 
 #include "io/formats/safetensors.h"
 #include "kernels/mpi/agreement.h"
 #include "src/app/commands/commands.h"
-#include "src/app/engines.h"
-#include "src/app/model_choice.h"
-#include "src/app/pixel_scale.h"
+#include "src/infer/engines.h"
+#include "src/model/model_choice.h"
+#include "src/model/pixel_scale.h"
+#include "src/train/load_model.h"
 
 namespace lockstep::commands {
 namespace {
@@ -22,26 +23,31 @@ void write_safetensors(const std::filesystem::path& out, const Graph& graph, Wei
 
 }  // namespace
 
-ExitCode export_weights(Job& job) {
-  const Options& options = job.options;
-  const std::filesystem::path out = options.required("out", "export");
+ExitCode export_weights(Job& job, const Invocation& call) {
+  const RunDescription& run = call.run;
+  require_option(run.out, "out", "export");
+  const std::filesystem::path out = run.out;
   const std::string format = out.extension();
   if (format != ".safetensors" && format != ".onnx" && format != ".engine")
     reject("--out {}: export writes files that end in .safetensors, .onnx or .engine",
            out.string());
-  LoadedModel loaded = load_model(job, options.required("load", "export"));
+  require_option(run.model.load, "load", "export");
+  LoadedModel loaded = load_model(job, run.model);
   // Foreign weights stay so, unless they or the user have said how to feed them.
-  const bool has_card = !loaded.is_foreign || loaded.knows_input || options.has("mean") ||
-                        options.has("std") || options.has("scale");
-  if (has_card || format != ".safetensors" || options.has("class-names"))
-    require_input_scale(options, loaded);
-  const ModelCard card = card_for_inference(job, nullptr, loaded);
+  const bool has_card = !loaded.is_foreign || loaded.knows_input || run.model.input.names_values();
+  if (has_card || format != ".safetensors" || !run.model.class_names.empty())
+    require_input_scale(run.model.input, loaded);
+  const ModelCard card = card_for_inference(run.model, nullptr, loaded);
   const Graph graph = build_network(card.network);
-  take_export_precision(job, loaded, out);
+  const bool is_engine = format == ".engine";
+  if (!is_engine && call.options.is_typed("precision") && run.precision.value != Precision::fp32)
+    reject("--precision is for an .engine; {} is always written in fp32", out.string());
+  const Precision precision =
+      is_engine ? precision_for(loaded, run.precision.if_given(), job.log) : Precision::fp32;
   on_root(job.world(), [&] {
     Weights weights = exact_weights(graph, std::move(loaded.weights), loaded.file);
     if (format == ".onnx") return io::write_onnx(out, to_onnx(graph, weights, card));
-    if (format == ".engine") return export_engine(job, out, card, graph, std::move(weights));
+    if (is_engine) return export_engine(out, precision, card, graph, std::move(weights));
     write_safetensors(out, graph, std::move(weights), has_card ? &card : nullptr);
   });
   if (has_card) job.log.info("input    {}", card.input_text());

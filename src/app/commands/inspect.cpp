@@ -2,9 +2,10 @@
 #include "io/formats/safetensors.h"
 #include "kernels/mpi/agreement.h"
 #include "src/app/commands/commands.h"
-#include "src/app/engines.h"
-#include "src/app/model_choice.h"
-#include "src/runtime/number_text.h"
+#include "src/infer/engines.h"
+#include "src/model/keras/import.h"
+#include "src/model/model_choice.h"
+#include "src/support/number_text.h"
 #include "src/train/checkpoint.h"
 #include "src/train/run_folder.h"
 
@@ -51,12 +52,12 @@ void inspect_safetensors(Job& job, const fs::path& path) {
   job.print(job.wants_json() ? JsonObject().set("tensors", shapes).line() : text);
 }
 
-void inspect_network(Job& job, const LoadedModel* loaded) {
-  const Graph graph = build_network(card_for_training(job, nullptr, loaded).network);
-  if (!job.options.is_on("plan")) return inspect_model(job, graph);
-  if (job.options.has("graphviz"))
+void inspect_network(Job& job, const RunDescription& run, const LoadedModel* loaded) {
+  const Graph graph = build_network(card_for_training(run.model, nullptr, loaded).network);
+  if (!run.inspection.plan) return inspect_model(job, run, graph);
+  if (!run.inspection.graphviz.empty())
     reject("--graphviz draws the network, not the plan; leave out --plan");
-  inspect_plan(job, graph);
+  inspect_plan(job, run, graph);
 }
 
 // A checkpoint is HDF5 too, and must be verified before HDF5 opens it.
@@ -64,15 +65,15 @@ bool is_keras_model(const fs::path& path) {
   return fs::is_regular_file(path) && !io::is_checkpoint(path) && io::is_keras_file(path);
 }
 
-void inspect_keras(Job& job, const fs::path& path) {
-  if (job.options.is_typed("model")) reject("inspect takes a PATH or --model, but not both");
+void inspect_keras(Job& job, const Invocation& call, const fs::path& path) {
+  if (call.options.is_typed("model")) reject("inspect takes a PATH or --model, but not both");
   const keras::Imported imported = keras::import_file(path);
   for (const std::string& note : imported.notes) job.log.warning("{}", note);
   const LoadedModel loaded{.file = path, .card = imported.card};
-  inspect_network(job, &loaded);
+  inspect_network(job, call.run, &loaded);
 }
 
-void inspect_path(Job& job, const fs::path& path) {
+void inspect_path(Job& job, const RunDescription& run, const fs::path& path) {
   if (io::is_engine(path)) {
     inspect_engine(job, path);
   } else if (path.extension() == ".safetensors") {
@@ -80,27 +81,28 @@ void inspect_path(Job& job, const fs::path& path) {
   } else if (RunFolder::around(path) || (fs::is_regular_file(path) && io::is_checkpoint(path))) {
     inspect_checkpoint(job, path);
   } else {
-    inspect_data(job, path);
+    inspect_data(job, run, path);
   }
 }
 
 }  // namespace
 
-ExitCode inspect(Job& job) {
-  const Options& options = job.options;
+ExitCode inspect(Job& job, const Invocation& call) {
+  const RunDescription& run = call.run;
   on_root(job.world(), [&] {
-    if (!options.arguments.empty() && is_keras_model(options.arguments[0])) {
-      inspect_keras(job, options.arguments[0]);
-    } else if (!options.arguments.empty()) {
-      if (options.is_typed("model") || options.is_on("plan") || options.has("graphviz")) {
+    if (!run.arguments.empty() && is_keras_model(run.arguments[0])) {
+      inspect_keras(job, call, run.arguments[0]);
+    } else if (!run.arguments.empty()) {
+      if (call.options.is_typed("model") || run.inspection.plan ||
+          !run.inspection.graphviz.empty()) {
         reject("inspect takes a PATH, or --model with --plan or --graphviz, but not both");
       }
-      inspect_path(job, options.arguments[0]);
-    } else if (!options.has("model")) {
+      inspect_path(job, run, run.arguments[0]);
+    } else if (run.model.name.empty()) {
       reject(
           "inspect needs the PATH of a data set, a checkpoint or a Keras model, or --model NAME");
     } else {
-      inspect_network(job, nullptr);
+      inspect_network(job, run, nullptr);
     }
   });
   return ExitCode::finished;

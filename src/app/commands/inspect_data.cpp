@@ -2,14 +2,14 @@
 
 #include <algorithm>
 
-#include "io/data/survey.h"
 #include "io/files/atomic_write.h"
 #include "io/images/codec.h"
 #include "io/images/terminal.h"
+#include "io/opening/open.h"
+#include "io/samples/survey.h"
 #include "src/app/commands/commands.h"
-#include "src/app/pictures.h"
-#include "src/app/settings.h"
-#include "src/runtime/number_text.h"
+#include "src/support/number_text.h"
+#include "src/task/pictures.h"
 
 namespace lockstep::commands {
 namespace {
@@ -25,9 +25,8 @@ struct Findings {
   Index verified = 0;
 };
 
-Findings look_into(Job& job, const io::SplitPtr& split) {
+Findings look_into(Job& job, const io::SplitPtr& split, bool reads_all) {
   const io::SplitInfo& info = split->info();
-  const bool reads_all = job.options.is_on("verify");
   const Index quick = info.encoded ? kQuickFiles : kQuickBytes / info.image_bytes() + 1;
   // Files that `pack` has decoded once need only their checksums compared.
   const bool only_compares = info.encoded && info.checksummed;
@@ -124,27 +123,26 @@ JsonObject json_of(const std::vector<Findings>& all) {
   return result;
 }
 
-io::DataSet open(const Options& options, const std::filesystem::path& path) {
-  if (!options.has("split")) return io::open_data_set(path, data_options(options));
-  const auto chosen = io::open_for_evaluation(path, options.text("split"), data_options(options));
+io::DataSet open(const DataChoices& given, const std::filesystem::path& path) {
+  if (given.split.empty()) return io::open_data_set(path, given.reading);
+  const auto chosen = io::open_for_evaluation(path, given.split, given.reading);
   return {chosen.description, chosen.notes, {chosen.val}};
 }
 
 }  // namespace
 
-void inspect_data(Job& job, const std::filesystem::path& path) {
-  const Options& options = job.options;
-  const io::DataSet data = open(options, path);
+void inspect_data(Job& job, const RunDescription& run, const std::filesystem::path& path) {
+  const io::DataSet data = open(run.data, path);
   for (const std::string& note : data.notes) job.log.warning("{}", note);
   const io::SplitPtr& first = data.splits.front();
-  const Index sample = options.integer("sample");
+  const Index sample = run.inspection.sample;
   if (sample >= first->info().size) {
     reject("--sample {} is beyond the {} of split '{}'", sample,
            counted(first->info().size, "sample"), first->info().name);
   }
   std::vector<Findings> all;
   all.reserve(data.splits.size());
-  for (const io::SplitPtr& split : data.splits) all.push_back(look_into(job, split));
+  for (const io::SplitPtr& split : data.splits) all.push_back(look_into(job, split, run.verifies));
 
   if (job.wants_json()) {
     job.print(json_of(all));
@@ -153,12 +151,12 @@ void inspect_data(Job& job, const std::filesystem::path& path) {
     for (const Findings& findings : all) text += split_text(findings);
     job.print(text + class_table(all) + sample_text(*first, sample));
   }
-  if (options.has("sheet")) {
-    io::LoaderOptions settings = training_loader_options(options, *first);
+  if (!run.inspection.sheet.empty()) {
+    io::LoaderOptions settings = training_loader_options(run, *first);
     settings.training = settings.augmentation != io::Augmentation();
-    io::write_atomically(options.text("sheet"), io::encode_png(contact_sheet(first, settings)));
+    io::write_atomically(run.inspection.sheet, io::encode_png(contact_sheet(first, settings)));
     job.log.info("wrote samples of '{}', as {} sees them, to {}", first->info().name,
-                 settings.training ? "training" : "evaluation", options.text("sheet"));
+                 settings.training ? "training" : "evaluation", run.inspection.sheet);
   }
 }
 

@@ -4,8 +4,8 @@
 #include "src/app/commands/commands.h"
 #include "src/plan/costs.h"
 #include "src/plan/evaluation_step.h"
-#include "src/runtime/json_object.h"
-#include "src/runtime/number_text.h"
+#include "src/support/json_object.h"
+#include "src/support/number_text.h"
 
 namespace lockstep::commands {
 namespace {
@@ -50,9 +50,9 @@ std::string graphviz_text(const Graph& graph) {
 
 }  // namespace
 
-void inspect_model(Job& job, const Graph& graph) {
-  if (job.options.has("graphviz"))
-    io::write_atomically(job.options.text("graphviz"), graphviz_text(graph));
+void inspect_model(Job& job, const RunDescription& run, const Graph& graph) {
+  if (!run.inspection.graphviz.empty())
+    io::write_atomically(run.inspection.graphviz, graphviz_text(graph));
 
   const auto row = [](const auto&... cells) {
     return fmt::format("{:32} {:30} {:>12} {:>12} {:>15}\n", cells...);

@@ -1,27 +1,29 @@
 #include <array>
 
 #include "src/app/commands/commands.h"
-#include "src/app/settings.h"
 #include "src/plan/costs.h"
 #include "src/plan/memory_plan.h"
-#include "src/runtime/number_text.h"
+#include "src/support/number_text.h"
 
 namespace lockstep::commands {
 namespace {
 
-Roofline choose_roofline(const Options& options) {
+Roofline choose_roofline(const std::string& name, Precision precision) {
   struct DataSheet {
-    std::array<double, 4> dense_teraflops;  // in the order of --precision
+    double fp32, tf32, sixteen_bits;  // dense TFLOP/s
     double gigabytes_per_second;
   };
   // The SXM boards.
-  const std::map<std::string, DataSheet> sheets{{"a100", {{19.5, 156, 312, 312}, 2039}},
-                                                {"h100", {{67, 495, 989, 989}, 3350}},
-                                                {"h200", {{67, 495, 989, 989}, 4800}}};
-  const std::string name = options.text("roofline");
+  const std::map<std::string, DataSheet> sheets{{"a100", {19.5, 156, 312, 2039}},
+                                                {"h100", {67, 495, 989, 3350}},
+                                                {"h200", {67, 495, 989, 4800}}};
+
   if (const auto sheet = sheets.find(name); sheet != sheets.end()) {
-    return {sheet->second.dense_teraflops[options.choice<int>("precision")] * 1e12,
-            sheet->second.gigabytes_per_second * 1e9};
+    const auto [fp32, tf32, sixteen_bits, gigabytes_per_second] = sheet->second;
+    const double teraflops = precision == Precision::fp32   ? fp32
+                             : precision == Precision::tf32 ? tf32
+                                                            : sixteen_bits;
+    return {teraflops * 1e12, gigabytes_per_second * 1e9};
   }
   try {
     const auto figures =
@@ -36,11 +38,9 @@ Roofline choose_roofline(const Options& options) {
 
 }  // namespace
 
-void inspect_plan(Job& job, const Graph& graph) {
-  Options& options = job.options;
-  assume_dependent_defaults(options);
-  const Roofline roofline = choose_roofline(options);
-  StepOptions wishes = step_options(options);
+void inspect_plan(Job& job, const RunDescription& run, const Graph& graph) {
+  const Roofline roofline = choose_roofline(run.inspection.roofline, run.precision.value);
+  StepOptions wishes = run.trainer.step;
   wishes.format.pixel_alignment = 16;  // as on a GPU
   const TrainingStep step(graph, job.cluster.topology(), wishes);
   const MemoryPlan memory(step.program);
@@ -65,15 +65,15 @@ void inspect_plan(Job& job, const Graph& graph) {
     entry.set("layer", label).set("op", name_of(op)).set("flops", cost.flops);
     ops.append("ops", entry.set("bytes", cost.bytes).set("live_bytes", live));
   }
-  const double rate = options.real("batch") / seconds;
+  const double rate = static_cast<double>(wishes.batch.batch) / seconds;
   table += fmt::format(
       "\n{}, batch {}, {}; rank 0 of {}: {} ops, {} FLOPs, {} moved, {} at the peak (without "
       "workspaces)\n"
       "roofline for {}: at least {:.2f} ms a step, so at most {:.0f} images/s. This is a bound, "
       "not a measurement\n",
-      graph.name, options.text("batch"), options.text("precision"), job.world().size(),
+      graph.name, wishes.batch.batch, name_of(run.precision.value), job.world().size(),
       step.program.instructions().size(), count_text(total.flops), bytes_text(total.bytes),
-      bytes_text(memory.total_bytes()), options.text("roofline"), 1e3 * seconds, rate);
+      bytes_text(memory.total_bytes()), run.inspection.roofline, 1e3 * seconds, rate);
 
   JsonObject result;
   result.set("model", graph.name)

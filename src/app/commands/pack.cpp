@@ -1,31 +1,28 @@
 #include "io/pack/pack.h"
 
 #include "src/app/commands/commands.h"
-#include "src/app/settings.h"
-#include "src/runtime/number_text.h"
+#include "src/support/number_text.h"
 
 namespace lockstep::commands {
 
-ExitCode pack(Job& job) {
-  const Options& options = job.options;
+ExitCode pack(Job& job, const Invocation& call) {
+  const RunDescription& run = call.run;
   const auto start = std::chrono::steady_clock::now();
-  const io::PackOptions wishes{
-      .from = options.required("from", "pack"),
-      .out = options.required("out", "pack"),
-      .val = options.text("val"),
-      .data = data_options(options),
-      .split = options.text("split"),
-      .shard_samples = options.integer("shard-samples"),
-      .resize = options.integer("resize"),
-      .skip_bad = options.is_on("skip-bad"),
-      .progress = [&](Index done, Index total) {
-        // The first samples also bear the time of looking through the source.
-        if (done < std::min<Index>(total / 100, 1000) || !job.log.progress_is_due()) return;
-        const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
-        const double left =
-            taken.count() * static_cast<double>(total - done) / static_cast<double>(done);
-        job.log.progress(done, total, fmt::format("packing  {} left", clock_text(left)));
-      }};
+  require_option(run.pack.from, "from", "pack");
+  require_option(run.out, "out", "pack");
+  io::PackOptions wishes = run.pack;
+  wishes.out = run.out;
+  wishes.val = run.data.val;
+  wishes.split = run.data.split;
+  wishes.data = run.data.reading;
+  wishes.progress = [&](Index done, Index total) {
+    // The first samples also bear the time of looking through the source.
+    if (done < std::min<Index>(total / 100, 1000) || !job.log.progress_is_due()) return;
+    const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
+    const double left =
+        taken.count() * static_cast<double>(total - done) / static_cast<double>(done);
+    job.log.progress(done, total, fmt::format("packing  {} left", clock_text(left)));
+  };
   const mpi::Group& ranks = job.world();
   const io::PackReport report = io::pack(
       wishes,

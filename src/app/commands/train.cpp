@@ -1,17 +1,21 @@
 #include "io/files/folder_claim.h"
+#include "io/text.h"
 #include "kernels/mpi/agreement.h"
-#include "src/app/announcements.h"
 #include "src/app/commands/commands.h"
-#include "src/app/freezing.h"
-#include "src/app/model_choice.h"
-#include "src/app/pixel_scale.h"
-#include "src/app/resuming.h"
-#include "src/app/settings.h"
-#include "src/app/training_data.h"
-#include "src/app/tuning.h"
-#include "src/runtime/initial_weights.h"
-#include "src/runtime/number_text.h"
+#include "src/app/options/defaults.h"
+#include "src/app/setup/announcements.h"
+#include "src/app/setup/devices.h"
+#include "src/app/setup/resuming.h"
+#include "src/model/freezing.h"
+#include "src/model/initial_weights.h"
+#include "src/model/model_choice.h"
+#include "src/model/pixel_scale.h"
+#include "src/model/value_range.h"
+#include "src/support/number_text.h"
 #include "src/train/hooks/hooks.h"
+#include "src/train/load_model.h"
+#include "src/train/training_data.h"
+#include "src/tune/choose_sums.h"
 
 namespace lockstep::commands {
 namespace {
@@ -19,19 +23,20 @@ namespace {
 // Until a save has been timed, the time limit reckons with a slow, shared file system.
 constexpr double kSlowDiskBytesPerSecond = 50e6;
 
-TrainingData open_data(Job& job, const LoadedModel* loaded) {
+TrainingData open_data(Job& job, const RunDescription& run, const LoadedModel* loaded) {
   TrainingData data;
-  on_every_rank(job.world(), [&] { data = open_training_data(job, loaded); });
+  on_every_rank(job.world(), [&] {
+    data = open_training_data(run.data, run.model, run.trainer.step.batch.batch, loaded);
+  });
   job.require_same("data", data.identity());
-  if (job.options.integer("eval-every") == 0) data.splits.val = nullptr;
+  if (run.pace.eval_every == 0) data.splits.val = nullptr;
   return data;
 }
 
-TrainingState fresh_state(Job& job, const Graph& graph, std::optional<LoadedModel>& loaded) {
-  const Options& options = job.options;
-  TrainingState state{
-      .weights = initial_weights(graph, options.choice<Init>("init"), options.integer("seed")),
-      .update = first_update_state(options)};
+TrainingState fresh_state(Job& job, const RunDescription& run, const Graph& graph,
+                          std::optional<LoadedModel>& loaded) {
+  TrainingState state{.weights = initial_weights(graph, run.init, run.trainer.seed),
+                      .update = run.first_update};
   if (loaded)
     adopt_weights(state.weights, graph, std::move(loaded->weights), loaded->file, job.log);
   return state;
@@ -48,8 +53,8 @@ class Output {
  public:
   // An existing folder is claimed at once. A new one waits until the run is known to be sound, so
   // that a mistake in the options leaves nothing behind.
-  explicit Output(Job& job) : job_(job) {
-    if (job.options.has("out")) folder_.emplace(job.options.text("out"));
+  Output(Job& job, const std::string& out) : job_(job) {
+    if (!out.empty()) folder_.emplace(out);
     on_root(job.world(), [&] {
       if (folder_ && std::filesystem::exists(folder_->path())) claim_.emplace(folder_->path());
     });
@@ -57,20 +62,20 @@ class Output {
 
   const RunFolder* named_folder() const { return folder_ ? &*folder_ : nullptr; }
 
-  const RunFolder& open(const std::optional<Resumed>& resumed) {
+  const RunFolder& open(const std::optional<Resumed>& resumed, Options recorded) {
     on_root(job_.world(), [&] {
       if (!folder_) folder_ = RunFolder::make_new("runs");
       if (!claim_) claim_late();
-      job_.options.assume("out", folder_->path());
+      recorded.assume("out", folder_->path());
       folder_->prepare();
       if (resumed && resumed->is_newest_in_folder) {
         RunFolder::set_aside(resumed->damaged);
       } else {
         folder_->set_results_aside(job_.log);
       }
-      folder_->write_config(ini_text(job_.options, kTrain), job_.log);
+      folder_->write_config(ini_text(recorded, kTrain), job_.log);
     });
-    return folder_.emplace(job_.world().broadcast(job_.options.text("out")));
+    return folder_.emplace(job_.world().broadcast(recorded.text("out")));
   }
 
  private:
@@ -88,55 +93,57 @@ class Output {
   std::optional<io::FolderClaim> claim_;
 };
 
-void add_hooks(Loop& loop, Job& job, const RunFolder& folder, const RunIdentity& identity,
-               bool holds_first_state, StopVote& vote, const DeviceFacts& device) {
-  const Options& options = job.options;
+void add_hooks(Loop& loop, Job& job, const RunDescription& run, const RunFolder& folder,
+               const RunIdentity& identity, bool holds_first_state, StopVote& vote,
+               const DeviceFacts& device) {
   const TrainerOptions& settings = loop.trainer().options();
   const Accountant& accountant = loop.emplace<Accountant>(job.cluster);
   on_root(job.world(), [&] {
     loop.add(hooks::console(folder, settings, accountant, job.log));
-    loop.add(hooks::metrics_log(folder, loop, options.integer("log-every")));
-    loop.add(hooks::tensorboard(folder, loop.step(), options.integer("log-every")));
+    loop.add(hooks::metrics_log(folder, loop, run.pace.log_every));
+    loop.add(hooks::tensorboard(folder, loop.step(), run.pace.log_every));
   });
-  add_timeline(loop, job);
+  add_timeline(loop, job, run);
   loop.add(hooks::preemption(vote));
   loop.add(hooks::divergence(settings.step.update.dynamic_loss_scale,
                              job.cluster.is_root() ? std::optional(folder) : std::nullopt,
                              job.log));
-  if (loop.trainer().can_validate())
-    loop.add(hooks::validation(options.integer("eval-every"), vote));
-  if (options.has("stop-after-steps"))
-    loop.add(hooks::pause_after(options.integer("stop-after-steps")));
-  const Index every_steps = options.integer(
-      "checkpoint-every", options.integer("checkpoint-epochs") * settings.schedule.steps_per_epoch);
+  if (loop.trainer().can_validate()) loop.add(hooks::validation(run.pace.eval_every, vote));
+  if (run.pace.stop_after_steps > 0) loop.add(hooks::pause_after(run.pace.stop_after_steps));
+  const Index every_steps = run.pace.checkpoint_steps > 0
+                                ? run.pace.checkpoint_steps
+                                : run.pace.checkpoint_epochs * settings.schedule.steps_per_epoch;
   loop.add(hooks::checkpoints(job.cluster, folder, identity,
-                              {every_steps, options.integer("keep"), holds_first_state}, vote,
-                              job.log));
-  loop.add(hooks::summary(folder, job.cluster, device, job.is_oversubscribed(device), accountant));
+                              {every_steps, run.pace.keep, holds_first_state}, vote, job.log));
+  loop.add(hooks::summary(folder, job.cluster, device, is_oversubscribed(job.cluster, device),
+                          accountant));
 }
 
 }  // namespace
 
-ExitCode train(Job& job) {
-  Options& options = job.options;
-  Output output(job);
-  std::optional<Resumed> resumed = find_checkpoint(job, output.named_folder());
+ExitCode train(Job& job, const Invocation& call) {
+  Output output(job, call.run.out);
+  Options options = call.options;
+  std::optional<Resumed> resumed = find_checkpoint(job, call.run, output.named_folder(), options);
+  const RunDescription run = resolve(options);
+
   std::optional<LoadedModel> loaded;
   if (resumed) {
     loaded = {.file = resumed->file, .card = resumed->checkpoint.identity.card, .is_resumed = true};
-    if (options.has("model")) loaded->card.network.name = options.text("model");
-  } else if (options.has("load")) {
-    loaded = load_model(job, options.text("load"));
-    require_input_scale(options, *loaded);
+    if (!run.model.name.empty()) loaded->card.network.name = run.model.name;
+  } else if (!run.model.load.empty()) {
+    loaded = load_model(job, run.model);
+    require_input_scale(run.model.input, *loaded);
+    for (const std::string& note : io::pieces_of(loaded->training_notes, "\n"))
+      job.log.warning("unlike in Keras, {}", note);
   }
-  assume_dependent_defaults(options);
 
-  const TrainingData data = open_data(job, loaded ? &*loaded : nullptr);
+  const TrainingData data = open_data(job, run, loaded ? &*loaded : nullptr);
   const io::SplitInfo& train_set = data.splits.train->info();
   ModelCard card;
   on_every_rank(job.world(), [&] {
-    card = card_for_training(job, data.splits.train.get(), loaded ? &*loaded : nullptr);
-    if (!resumed) check_training_values(options, card, data.splits);
+    card = card_for_training(run.model, data.splits.train.get(), loaded ? &*loaded : nullptr);
+    if (!resumed) check_training_values(run.model.input, card, data.splits);
   });
   if (card.network.classes == 1) {
     reject(
@@ -144,16 +151,20 @@ ExitCode train(Job& job) {
         "labels, or give --classes",
         train_set.class_name(0));
   }
-  Graph graph = network_for(job, card.network);
-  freeze_tensors(options, graph, loaded ? &*loaded : nullptr);
-  TrainerOptions settings = trainer_options(options, train_set, card);
+  Graph graph = network_for(card.network, run.model, run.is_reproducible(), job.world().rank(),
+                            job.world().size());
+  const std::vector<std::string> frozen =
+      freeze_tensors(run.model.freeze, graph, loaded ? &*loaded : nullptr);
+  const Options recorded =
+      with_settled_model(with_dependent_defaults(options), card, train_set, frozen);
+  TrainerOptions settings = fit_recipe(run.trainer, run.length, train_set, card);
 
-  const BackEnd back_end = job.open_back_end();
+  const BackEnd back_end = open_device(job, run, run.precision.value);
   const DeviceFacts device = back_end.device->facts();
-  settings.workers = job.loader_threads(device);
-  announce_cores(job, device);
+  settings.workers = run.cores.loader_threads(job.cluster, device);
+  announce_cores(job, run, device);
   RunIdentity identity{card,
-                       options.effective(kTrain),
+                       recorded.effective(kTrain),
                        data.train_fingerprint,
                        data.val_fingerprint,
                        settings.schedule.total_steps,
@@ -162,14 +173,15 @@ ExitCode train(Job& job) {
   identity.train_digest = digest_of(job, data.splits.train);
   identity.val_digest = digest_of(job, data.splits.val);
   if (resumed) check_same_run(*resumed, identity, job.log);
-  identity.sums = choose_sums(job, *back_end.device, graph, data.splits.train, settings,
+  identity.sums = choose_sums(job, run.tuning, *back_end.device, graph, data.splits.train, settings,
                               resumed ? resumed->checkpoint.identity.sums : SumChoice());
 
   Trainer trainer(
-      *back_end.device, job.cluster, graph, data.splits.train, data.splits.val, settings,
-      [&] { return resumed ? saved_state(graph, *resumed) : fresh_state(job, graph, loaded); });
-  const RunFolder& folder = output.open(resumed);
-  announce_run(job, data.splits, card, graph, trainer);
+      *back_end.device, job.cluster, graph, data.splits.train, data.splits.val, settings, [&] {
+        return resumed ? saved_state(graph, *resumed) : fresh_state(job, run, graph, loaded);
+      });
+  const RunFolder& folder = output.open(resumed, recorded);
+  announce_run(job, run, data.splits, card, graph, trainer);
   job.log.info(
       "out      {}{}", folder.path().string(),
       resumed ? fmt::format("; resuming at step {} from {}", trainer.step(), resumed->file) : "");
@@ -182,10 +194,10 @@ ExitCode train(Job& job) {
     job.log.warning("the validation data has changed, so the best checkpoint is chosen anew");
     on_root(job.world(), [&] { folder.keep_a_copy_of_the_best(job.log); });
   }
-  StopVote vote(job.world(), options.has("time-limit") ? seconds_of(options.text("time-limit")) : 0,
+  StopVote vote(job.world(), run.pace.time_limit,
                 static_cast<double>(most_checkpoint_bytes(graph)) / kSlowDiskBytesPerSecond);
   Loop loop(trainer, validations);
-  add_hooks(loop, job, folder, identity,
+  add_hooks(loop, job, run, folder, identity,
             continues_here && resumed->file != folder.best_checkpoint(), vote, device);
   loop.run();
   return loop.is_pausing() ? ExitCode::paused : ExitCode::finished;

@@ -9,7 +9,8 @@
 #include "io/formats/ini.h"
 #include "io/text.h"
 #include "kernels/base/error.h"
-#include "src/app/wrapping.h"
+#include "src/support/suggestion.h"
+#include "src/support/wrapping.h"
 
 namespace lockstep {
 namespace {

@@ -35,11 +35,22 @@ struct Condition {
   std::vector<std::string> values;
 };
 
+struct RunDescription;
+
+struct OptionValue {
+  std::string text;  // in its one spelling
+  bool is_given = false;
+};
+
+// Puts an option's value where it belongs.
+using Store = void (*)(RunDescription&, const OptionValue&);
+
 struct OptionSpec {
   std::string name;
   unsigned commands = 0;
   Role role = Role::setting;
   ValueKind kind;
+  Store store = nullptr;
   std::string fallback;  // empty: none, or one that depends on other things
   std::string help;
   Condition only_with;

@@ -59,34 +59,6 @@ std::string Options::text(const std::string& name) const {
   return is_set(name) ? values_.at(name).text : spec.fallback;
 }
 
-Index Options::integer(const std::string& name, Index otherwise) const {
-  return has(name) ? std::stoll(text(name)) : otherwise;
-}
-
-double Options::real(const std::string& name, double otherwise) const {
-  return has(name) ? reals(name).front() : otherwise;
-}
-
-std::vector<double> Options::reals(const std::string& name) const {
-  std::vector<double> numbers;
-  for (const std::string& item : split_list(text(name)))
-    numbers.push_back(std::strtod(item.c_str(), nullptr));
-  return numbers;
-}
-
-int Options::choice_index(const std::string& name) const {
-  const std::vector<std::string>& choices = spec_of(name).kind.words;
-  return static_cast<int>(std::ranges::find(choices, text(name)) - choices.begin());
-}
-
-std::string Options::required(const std::string& name, const std::string& command) const {
-  if (!has(name)) {
-    reject("{} needs --{} {}; see `trainer {} --help`", command, name,
-           spec_of(name).kind.placeholder, command);
-  }
-  return text(name);
-}
-
 std::map<std::string, std::string> Options::effective(CommandBit command) const {
   std::map<std::string, std::string> values;
   for (const OptionSpec* spec : all_options()) {

@@ -9,7 +9,8 @@
 
 namespace lockstep {
 
-// Checked values of the options in the table.
+// Checked values of the options in the table, as text: what config.ini and checkpoints record.
+// The program works from their RunDescription.
 class Options {
  public:
   // A stronger source overrides a weaker one, whichever comes first.
@@ -28,17 +29,6 @@ class Options {
   // The value or the fallback; empty where there is neither, or the option does not apply.
   std::string text(const std::string& name) const;
   bool has(const std::string& name) const { return !text(name).empty(); }
-  bool is_on(const std::string& name) const { return text(name) == "on"; }
-  Index integer(const std::string& name, Index otherwise = 0) const;
-  double real(const std::string& name, double otherwise = 0) const;
-  std::vector<double> reals(const std::string& name) const;
-  // For an enum whose members are in the order of the option's choices.
-  template <class Enum>
-  Enum choice(const std::string& name) const {
-    return static_cast<Enum>(choice_index(name));
-  }
-  // Rejects the lack of an option that `command` cannot do without.
-  std::string required(const std::string& name, const std::string& command) const;
 
   // Every option of a command that has a value.
   std::map<std::string, std::string> effective(CommandBit command) const;
@@ -50,8 +40,6 @@ class Options {
     std::string text;
     Source source;
   };
-
-  int choice_index(const std::string& name) const;
 
   std::map<std::string, Value> values_;
 };

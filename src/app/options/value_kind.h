@@ -48,8 +48,4 @@ ValueKind duration();  // in any of Slurm's forms that have hours; spelt H:MM:SS
 bool is_toggle_word(const std::string& text);
 std::vector<std::string> split_list(const std::string& text);
 double seconds_of(const std::string& duration);
-// ". Did you mean PREFIXname?" for the nearest of `names`, if one is near.
-std::string suggestion(const std::string& word, const std::vector<std::string>& names,
-                       const std::string& prefix = "");
-
 }  // namespace lockstep

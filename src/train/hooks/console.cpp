@@ -1,6 +1,6 @@
 #include <utility>
 
-#include "src/runtime/number_text.h"
+#include "src/support/number_text.h"
 #include "src/train/hooks/hooks.h"
 
 namespace lockstep::hooks {

@@ -1,0 +1,103 @@
+#include "io/samples/split.h"
+
+#include <algorithm>
+#include <array>
+
+#include <future>
+
+#include "io/files/hash.h"
+#include "kernels/base/error.h"
+#include "kernels/base/range.h"
+
+namespace lockstep::io {
+namespace {
+
+constexpr Index kRuns = 16;
+
+Index most_in_run(const SplitInfo& info) {
+  constexpr Index kBudgetBytes = Index{256} << 20;
+  constexpr Index kBudgetFiles = 512;
+  return (info.encoded ? kBudgetFiles : kBudgetBytes / info.image_bytes()) / kRuns + 1;
+}
+
+std::uint64_t digest_in_one_thread(const Split& split, Range samples) {
+  std::uint64_t digest = 0;
+  std::vector<std::byte> bytes;
+  for (Index sample = samples.first; sample < samples.end(); ++sample) {
+    try {
+      split.read_stored(sample, bytes);
+      digest += hash_of(bytes, sample);
+    } catch (const Error&) {  // it is reported, or skipped, when it is used
+    }
+  }
+  return digest;
+}
+
+}  // namespace
+
+std::string SplitInfo::class_name(Index label) const {
+  return label < std::ssize(class_names) ? class_names[label] : std::to_string(label);
+}
+
+std::string SplitInfo::shape_text() const {
+  std::string stored = has_floats() ? "floats" : "bytes";
+  if (encoded) stored = has_floats() ? "image files, as floats" : "image files";
+  if (!varying()) return fmt::format("{}x{}x{} {}", height, width, channels, stored);
+  return fmt::format("{} {} of varying size",
+                     channels == 1   ? "grey"
+                     : channels == 3 ? "colour"
+                                     : fmt::format("{}-band", channels),
+                     stored);
+}
+
+// Every label counts, and every image up to a budget; beyond it, evenly spaced runs of images.
+std::uint64_t Split::fingerprint() const {
+  std::uint64_t hash = hash_of(std::array{info_.size, info_.height, info_.width, info_.channels});
+  for (Index sample = 0; sample < info_.size; ++sample) {
+    hash = hash_of(std::array{label(sample)}, hash);
+  }
+  std::vector<std::byte> bytes;
+  for (Index run = 0; run < kRuns; ++run) {
+    Range samples = even_share(info_.size, kRuns, run);
+    samples.count = std::min(samples.count, most_in_run(info_));
+    for (Index sample = samples.first; sample < samples.end(); ++sample) {
+      read_stored(sample, bytes);
+      hash = hash_of(bytes, hash);
+    }
+  }
+  return hash;
+}
+
+bool Split::fingerprint_covers_all() const {
+  return ceil_div(info_.size, kRuns) <= most_in_run(info_);
+}
+
+void Split::read_stored(Index sample, std::vector<std::byte>& bytes) const {
+  if (info_.encoded) return read_encoded(sample, bytes);
+  bytes.resize(info_.image_bytes());
+  read_pixels(sample, bytes);
+}
+
+void Split::read_pixels(Index, std::span<std::byte>) const {
+  fail("the split {} holds image files, not pixels", info_.name);
+}
+
+void Split::read_encoded(Index, std::vector<std::byte>&) const {
+  fail("the split {} holds pixels, not image files", info_.name);
+}
+
+std::uint64_t digest_of(const Split& split, Range samples) {
+  // Small files cost mostly waiting.
+  const Index threads = split.info().encoded ? std::clamp<Index>(samples.count / 256, 1, 8) : 1;
+  std::vector<std::future<std::uint64_t>> parts;
+  for (Index thread = 0; thread < threads; ++thread) {
+    const Range own = even_share(samples.count, threads, thread);
+    parts.push_back(std::async(std::launch::async, digest_in_one_thread, std::cref(split),
+                               Range{samples.first + own.first, own.count}));
+  }
+  std::uint64_t digest = 0;
+  for (auto& part : parts) digest += part.get();
+  return digest;
+}
+
+}  // namespace lockstep::io

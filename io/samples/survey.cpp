@@ -1,0 +1,160 @@
+#include "io/samples/survey.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+
+#include "kernels/base/range.h"
+
+namespace lockstep::io {
+namespace {
+
+template <class Pixel>
+bool is_blank(const Split& split) {
+  std::vector<std::byte> stored;
+  std::vector<Pixel> colour;
+  for (Index sample = 0; sample < split.info().size; ++sample) {
+    const ImageOf<Pixel> image = read_image<Pixel>(split, sample, stored);
+    if (colour.empty()) colour.assign(image.at(0), image.at(0) + image.channels);
+    for (std::size_t i = 0; i < image.pixels.size(); ++i) {
+      if (image.pixels[i] != colour[i % colour.size()]) return false;
+    }
+  }
+  return true;
+}
+
+}  // namespace
+
+template <class Pixel>
+void Moments::add(const ImageOf<Pixel>& image) {
+  using Sum = std::conditional_t<std::is_integral_v<Pixel>, Index, double>;
+  const Index area = image.height * image.width;
+  const auto per_pixel = [&](auto total) {
+    return static_cast<double>(total) / static_cast<double>(area);
+  };
+  Moments own{.images = 1};
+  for (Index c = 0; c < image.channels; ++c) {
+    Sum sum = 0;
+    Sum square = 0;
+    Index absent = 0;
+    for (Index i = 0; i < area; ++i) {
+      const Sum value = image.pixels[i * image.channels + c];
+      if (!std::is_integral_v<Pixel> && std::isnan(value)) {
+        ++absent;
+      } else {
+        sum += value;
+        square += value * value;
+      }
+    }
+    own.sums.push_back(per_pixel(sum));
+    own.squares.push_back(per_pixel(square));
+    own.missing.push_back(per_pixel(absent));
+  }
+  add(own);
+}
+
+template void Moments::add(const Image&);
+template void Moments::add(const FloatImage&);
+
+void Moments::add(const Moments& other) {
+  images += other.images;
+  for (const auto totals : {&Moments::sums, &Moments::squares, &Moments::missing}) {
+    (this->*totals).resize(std::max(sums.size(), other.sums.size()));
+    for (std::size_t c = 0; c < (other.*totals).size(); ++c)
+      (this->*totals)[c] += (other.*totals)[c];
+  }
+}
+
+std::vector<double> Moments::mean() const { return averages(sums); }
+
+std::vector<double> Moments::averages(std::vector<double> totals) const {
+  for (std::size_t c = 0; c < totals.size(); ++c) {
+    const double present = static_cast<double>(images) - missing[c];
+    totals[c] = present > 0 ? totals[c] / present : 0;
+  }
+  return totals;
+}
+
+std::vector<double> Moments::deviation() const {
+  const std::vector<double> means = mean();
+  std::vector<double> result = averages(squares);
+  for (std::size_t c = 0; c < result.size(); ++c) {
+    result[c] = std::sqrt(std::max(result[c] - means[c] * means[c], 0.0));
+    if (result[c] <= 1e-6 * std::abs(means[c])) result[c] = 0;  // what rounding leaves of none
+  }
+  return result;
+}
+
+Decoding decoding_of(const SplitInfo& info) {
+  return {info.channels, info.white(), info.conventions};
+}
+
+template <class Pixel>
+ImageOf<Pixel> read_image(const Split& split, Index sample, std::vector<std::byte>& stored) try {
+  const SplitInfo& info = split.info();
+  split.read_stored(sample, stored);
+  if (info.encoded) return decode<Pixel>(stored, decoding_of(info));
+  ImageOf<Pixel> image(info.height, info.width, info.channels);
+  std::memcpy(image.pixels.data(), stored.data(), stored.size());
+  return image;
+} catch (const BadImage& error) {
+  reject("{} is {}", split.place(sample), error.what());
+}
+
+template Image read_image(const Split&, Index, std::vector<std::byte>&);
+template FloatImage read_image(const Split&, Index, std::vector<std::byte>&);
+
+Survey survey(const Split& split, Index most_images) {
+  const SplitInfo& info = split.info();
+  Survey result{.class_counts = std::vector<Index>(info.classes),
+                .least_height = INT64_MAX,
+                .least_width = INT64_MAX};
+  for (Index sample = 0; sample < info.size && info.labelled; ++sample) {
+    ++result.class_counts.at(split.label(sample));
+  }
+  const Index images = std::min(info.size, most_images);
+  std::vector<std::byte> stored;
+  with_pixel_type(info, [&]<class Pixel>(Pixel) {
+    for (Index i = 0; i < images; ++i) {
+      const auto image = read_image<Pixel>(split, even_share(info.size, images, i).first, stored);
+      result.moments.add(image);
+      result.least_height = std::min(result.least_height, image.height);
+      result.most_height = std::max(result.most_height, image.height);
+      result.least_width = std::min(result.least_width, image.width);
+      result.most_width = std::max(result.most_width, image.width);
+    }
+  });
+  return result;
+}
+
+Statistics statistics_of(const Split& split) {
+  const SplitInfo& info = split.info();
+  if (!info.mean.empty()) return {info.mean, info.deviation};
+  constexpr Index kValues = Index{1} << 24, kLeastImages = 32, kMostFiles = 1000;
+  const Index values = info.varying() ? kValues : info.height * info.width * info.channels;
+  const Index images = std::min(
+      {info.size, std::max(kValues / values, kLeastImages), info.encoded ? kMostFiles : info.size});
+  Moments moments;
+  std::vector<std::byte> stored;
+  with_pixel_type(info, [&]<class Pixel>(Pixel) {
+    for (Index i = 0; i < images; ++i)
+      moments.add(read_image<Pixel>(split, even_share(info.size, images, i).first, stored));
+  });
+  return {moments.mean(), moments.deviation()};
+}
+
+void reject_if_blank(const Split& split) {
+  try {
+    if (split.info().size < 2 ||
+        !with_pixel_type(split.info(), [&]<class Pixel>(Pixel) { return is_blank<Pixel>(split); }))
+      return;
+  } catch (const Error&) {  // it is reported when it is used
+    return;
+  }
+  reject(
+      "{} is blank, and so are all {} images of '{}': one colour everywhere. Check how they were "
+      "saved; `trainer inspect` shows them",
+      split.place(0), split.info().size, split.info().name);
+}
+
+}  // namespace lockstep::io

@@ -1,0 +1,30 @@
+#pragma once
+
+#include "io/samples/data_set.h"
+
+namespace lockstep::io {
+
+// Another split under a new description, perhaps with only some of its samples.
+class WrappedSplit : public Split {
+ public:
+  WrappedSplit(SplitPtr inner, SplitInfo info) : Split(std::move(info)), inner_(std::move(inner)) {}
+
+  std::int32_t label(Index sample) const override { return inner_->label(within(sample)); }
+  std::string source(Index sample) const override { return inner_->source(within(sample)); }
+  std::string place(Index sample) const override { return inner_->place(within(sample)); }
+  std::uint64_t fingerprint() const override { return inner_->fingerprint(); }
+  bool fingerprint_covers_all() const override { return inner_->fingerprint_covers_all(); }
+  void read_pixels(Index sample, std::span<std::byte> pixels) const override {
+    inner_->read_pixels(within(sample), pixels);
+  }
+  void read_encoded(Index sample, std::vector<std::byte>& file) const override {
+    inner_->read_encoded(within(sample), file);
+  }
+
+ private:
+  virtual Index within(Index sample) const { return sample; }  // its number in the other split
+
+  SplitPtr inner_;
+};
+
+}  // namespace lockstep::io

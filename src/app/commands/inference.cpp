@@ -1,0 +1,81 @@
+#include "src/app/commands/inference.h"
+
+#include <chrono>
+
+#include "kernels/mpi/agreement.h"
+#include "src/app/setup/devices.h"
+#include "src/infer/engines.h"
+#include "src/infer/evaluation_data.h"
+#include "src/model/model_choice.h"
+#include "src/model/pixel_scale.h"
+#include "src/support/number_text.h"
+#include "src/train/load_model.h"
+
+namespace lockstep {
+
+Inference::Inference(Job& job, const RunDescription& run, const std::string& command) : job_(job) {
+  require_option(run.model.load, "load", command);
+  LoadedModel loaded = load_model(job, run.model);
+  const InputChoices& input = run.model.input;
+  require_input_scale(input, loaded);
+  precision_ = precision_for(loaded, run.precision.if_given(), job.log);
+  if (!learnt_generated_set(loaded)) require_option(run.data.path, "data", command);
+  io::ChosenData data;
+  on_every_rank(job.world(), [&] {
+    data = open_evaluation_data(run.data, run.model, loaded, command == "eval");
+  });
+  split_ = data.val;
+  if (!input.crop && !input.size) recover_framing(loaded, *split_, job.log);
+  if (job.world().size() > 1)
+    job.require_same("data", fmt::format("set {:016x}", split_->fingerprint()));
+  if (const auto trained = loaded.run_options.find("precision");
+      trained != loaded.run_options.end() && trained->second != "fp32" && !run.precision.is_given) {
+    job.log.warning("this runs in fp32; --precision {} repeats the training run's own validation",
+                    trained->second);
+  }
+  on_every_rank(job.world(), [&] { card_ = card_for_inference(run.model, split_.get(), loaded); });
+  graph_ = network_for(card_.network, run.model, false, job.world().rank(), job.world().size());
+  const Weights weights = exact_weights(graph_, std::move(loaded.weights), loaded.file);
+
+  back_end_ = open_device(job, run, precision_);
+  announce_cores(job, run, back_end_.device->facts());
+  job.log.info("data     {}: split '{}', {}", data.description, split_->info().name,
+               counted(split_->info().size, "sample"));
+  for (const std::string& note : data.notes) job.log.warning("{}", note);
+  job.log.info("input    {}", card_.input_text());
+
+  const int workers = run.cores.loader_threads(job.cluster, back_end_.device->facts());
+  const Index batch = run.trainer.step.batch.batch;
+  engine_.emplace(*back_end_.device, job.world(), graph_, card_, weights, split_,
+                  Runner::Form{activations_of(precision_), true, batch, workers});
+  if (!run.verifies) return;
+  if (precision_ == Precision::tf32) without_tf32_ = open_device(job, run, Precision::fp32);
+  plain_.emplace(without_tf32_.device ? *without_tf32_.device : *back_end_.device, job.world(),
+                 graph_, card_, weights, split_, Runner::Form{.batch = batch, .workers = workers});
+}
+
+Score Inference::run(const std::function<void(const Evaluator::Batch&)>& on_round) {
+  const Index samples = split_->info().size;
+  const auto report = [&](const Evaluator::Batch& batch) {
+    if (on_round) on_round(batch);
+    const Index done = batch.samples.first + batch.samples.count * job_.world().size();
+    job_.log.progress(std::min(done, samples), samples, "running");
+  };
+  const auto start = std::chrono::steady_clock::now();
+  const Score score = engine_->evaluator.run(job_.world(), {.on_round = report}).value();
+  const std::chrono::duration<double> seconds = std::chrono::steady_clock::now() - start;
+  job_.log.end_progress();
+  job_.log.info("time     {:.3f} s, {:.1f} images/s", seconds.count(),
+                static_cast<double>(samples) / seconds.count());
+  return score;
+}
+
+Comparison Inference::compare() {
+  const Comparison found = lockstep::compare(
+      {engine_->evaluator, engine_->device}, {plain_->evaluator, plain_->device}, job_.world(),
+      [&](Index done, Index rounds) { job_.log.progress(done, rounds, "verifying"); });
+  job_.log.end_progress();
+  return found;
+}
+
+}  // namespace lockstep

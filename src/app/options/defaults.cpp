@@ -1,0 +1,44 @@
+#include "src/app/options/defaults.h"
+
+#include <fmt/ranges.h>
+
+namespace lockstep {
+
+Options with_dependent_defaults(Options options) {
+  struct Defaults {
+    const char *lr, *momentum, *rho, *weight_decay;
+  };
+  static const std::map<std::string, Defaults> kByOptimizer{
+      {"sgd", {"0.05", "0.9", "0", "0"}},        {"rmsprop", {"0.01", "0", "0.99", "0"}},
+      {"rmsprop-tf", {"0.01", "0", "0.9", "0"}}, {"adam", {"0.001", "0", "0", "0"}},
+      {"adamw", {"0.001", "0", "0", "0.01"}},    {"lars", {"1", "0.9", "0", "0"}}};
+  const Defaults& defaults = kByOptimizer.at(options.text("optimizer"));
+  options.assume("lr", defaults.lr);
+  options.assume("momentum", defaults.momentum);
+  options.assume("rho", defaults.rho);
+  options.assume("weight-decay", defaults.weight_decay);
+  if (options.text("precision") == "fp16") options.assume("loss-scale", "dynamic");
+  // oneDNN's sums change with the number of threads, so that must not follow from the ranks.
+  if (options.text("reproducible") == "on") options.assume("threads", "1");
+  return options;
+}
+
+Options with_settled_model(Options options, const ModelCard& card, const io::SplitInfo& train,
+                           const std::vector<std::string>& frozen) {
+  const auto as_list = [](const auto& items) { return fmt::to_string(fmt::join(items, ",")); };
+  const NetworkSpec& network = card.network;
+  const Shape& input = network.input;
+  if (!network.is_imported()) options.assume("model", network.name);
+  const bool is_implied =
+      network.is_imported() || (input[0] == train.height && input[1] == train.width);
+  if (input[0] == input[1] || !is_implied)
+    options.assume("size", fmt::format("{}x{}", input[0], input[1]));
+  options.assume("classes", std::to_string(network.classes));
+  options.assume("scale", fmt::to_string(card.normalization.scale));
+  options.assume("mean", as_list(card.normalization.mean));
+  options.assume("std", as_list(card.normalization.deviation));
+  if (!frozen.empty()) options.assume("freeze", as_list(frozen));
+  return options;
+}
+
+}  // namespace lockstep

@@ -1,0 +1,49 @@
+#include "src/app/options/run_description.h"
+
+#include "kernels/base/error.h"
+#include "src/app/options/defaults.h"
+
+namespace lockstep {
+namespace {
+
+// Checkpoints keep a hash of this text.
+std::string tuning_conditions(const Options& options) {
+  std::string text;
+  for (const char* name : {"allreduce", "autotune", "bucket-mb", "bucket-splits", "cross-bucket-mb",
+                           "overlap", "compress", "shard-optimizer", "micro-batch"}) {
+    text += fmt::format(";{}{}", options.is_set(name) ? "=" : "", options.text(name));
+  }
+  return text;
+}
+
+// Some options matter to several parts.
+void share_out(RunDescription& run) {
+  run.data.reading.classes = run.model.classes;
+  run.data.reading.conventions = run.model.input.conventions.value_or(true);
+  run.data.reading.hold_out.seed = run.trainer.seed;
+  run.trainer.augmentation = run.model.input.augmentation;
+  run.trainer.step.format.activations = activations_of(run.precision.value);
+  run.trainer.timing = run.timeline.file.empty() ? Timing::lanes : Timing::layers;
+}
+
+}  // namespace
+
+RunDescription resolve(const Options& given) {
+  const Options options = with_dependent_defaults(given);
+  RunDescription run{.arguments = options.arguments};
+  for (const OptionSpec* spec : all_options()) {
+    if (options.has(spec->name))
+      spec->store(run, {options.text(spec->name), options.is_set(spec->name)});
+  }
+  run.tuning.conditions = tuning_conditions(options);
+  share_out(run);
+  return run;
+}
+
+void require_option(const std::string& value, const std::string& name, const std::string& command) {
+  if (!value.empty()) return;
+  reject("{} needs --{} {}; see `trainer {} --help`", command, name,
+         find_option(name)->kind.placeholder, command);
+}
+
+}  // namespace lockstep

@@ -1,0 +1,105 @@
+#include "src/app/options/special_options.h"
+
+#include <fmt/ranges.h>
+
+#include "io/text.h"
+#include "kernels/base/error.h"
+#include "src/app/options/binding.h"
+#include "src/support/number_text.h"
+
+namespace lockstep {
+
+ValueKind augmentations() {
+  return {"LIST",
+          [](const std::string& text) { return io::Augmentation::parse(text).to_string(); }};
+}
+
+ValueKind image_size() {
+  return {"N|HxW", [](const std::string& text) {
+            std::vector<std::string> sides = io::pieces_of(io::lower_case(text), "x");
+            if (sides.empty() || sides.size() > 2 ||
+                std::ssize(sides) != std::ranges::count(io::lower_case(text), 'x') + 1)
+              reject("expected N or HxW, as in 224 or 480x640");
+            for (std::string& side : sides) side = kinds::integer(1, 16384).normalise(side);
+            return sides.front() == sides.back() ? sides[0] : sides[0] + 'x' + sides[1];
+          }};
+}
+
+// 1/255 has no short decimal.
+ValueKind fraction() {
+  return {
+      "X", [](const std::string& text) {
+        const auto value = [](const std::string& part) {
+          return std::strtod(kinds::real(kinds::kPositive).normalise(part).c_str(), nullptr);
+        };
+        const std::size_t bar = text.find('/');
+        if (bar == std::string::npos) return kinds::real(kinds::kPositive).normalise(text);
+        return kinds::real(kinds::kPositive)
+            .normalise(fmt::to_string(value(text.substr(0, bar)) / value(text.substr(bar + 1))));
+      }};
+}
+
+ValueKind patterns() {
+  return {"GLOB,...", [](const std::string& text) {
+            const std::vector<std::string> items = split_list(text);
+            if (items.empty()) reject("expected names of tensors, in which * stands for anything");
+            return fmt::to_string(fmt::join(items, ","));
+          }};
+}
+
+void store_size(RunDescription& run, const OptionValue& value) {
+  const std::vector<std::string> sides = io::pieces_of(value.text, "x");
+  run.model.input.size = {std::stoll(sides.front()), std::stoll(sides.back())};
+}
+
+void store_crop(RunDescription& run, const OptionValue& value) {
+  run.model.input.crop = value.text == "none"
+                             ? io::Framing()
+                             : io::Framing{io::Framing::Fit::centre, parsed<double>(value)};
+}
+
+void store_augmentation(RunDescription& run, const OptionValue& value) {
+  run.model.input.augmentation = io::Augmentation::parse(value.text);
+}
+
+void store_bn_group(RunDescription& run, const OptionValue& value) {
+  run.trainer.step.batch.bn_group =
+      value.text == "auto" ? BatchOptions::kAutoGroup : parsed<Index>(value);
+}
+
+void store_betas(RunDescription& run, const OptionValue& value) {
+  const auto betas = parsed<std::vector<double>>(value);
+  run.trainer.step.update.rule.first_decay = betas[0];
+  run.trainer.step.update.rule.second_decay = betas[1];
+}
+
+void store_no_decay(RunDescription& run, const OptionValue& value) {
+  run.trainer.step.update.decay_bias_and_norm = !parsed<bool>(value);
+}
+
+void store_loss_scale(RunDescription& run, const OptionValue& value) {
+  const bool is_dynamic = value.text == "dynamic";
+  run.trainer.step.update.dynamic_loss_scale = is_dynamic;
+  run.first_update.loss_scale = is_dynamic ? 0x1p16F : parsed<float>(value);
+}
+
+void store_recompute(RunDescription& run, const OptionValue& value) {
+  run.trainer.step.recompute = value.text == "on";
+  run.trainer.may_recompute = value.text == "auto";
+}
+
+void store_bucket_size(RunDescription& run, const OptionValue& value) {
+  run.trainer.step.buckets.bytes = bytes_in(parsed<double>(value));
+  run.tuning.has_bucket_size = value.is_given;
+}
+
+void store_cross_bucket_size(RunDescription& run, const OptionValue& value) {
+  run.trainer.step.buckets.cross_bytes = bytes_in(parsed<double>(value));
+  run.tuning.has_cross_bucket_size = value.is_given;
+}
+
+void store_time_limit(RunDescription& run, const OptionValue& value) {
+  run.pace.time_limit = seconds_of(value.text);
+}
+
+}  // namespace lockstep

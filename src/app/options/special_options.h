@@ -1,0 +1,25 @@
+#pragma once
+
+#include "src/app/options/option_table.h"
+
+// For the options whose values have a form of their own, or fill several members.
+namespace lockstep {
+
+ValueKind augmentations();
+ValueKind image_size();
+ValueKind fraction();
+ValueKind patterns();
+
+void store_size(RunDescription& run, const OptionValue& value);
+void store_crop(RunDescription& run, const OptionValue& value);
+void store_augmentation(RunDescription& run, const OptionValue& value);
+void store_bn_group(RunDescription& run, const OptionValue& value);
+void store_betas(RunDescription& run, const OptionValue& value);
+void store_no_decay(RunDescription& run, const OptionValue& value);
+void store_loss_scale(RunDescription& run, const OptionValue& value);
+void store_recompute(RunDescription& run, const OptionValue& value);
+void store_bucket_size(RunDescription& run, const OptionValue& value);
+void store_cross_bucket_size(RunDescription& run, const OptionValue& value);
+void store_time_limit(RunDescription& run, const OptionValue& value);
+
+}  // namespace lockstep

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "io/images/framing.h"
+#include "io/loader/augmentation.h"
+#include "io/samples/data_set.h"
+
+// What the user has said about the data and the model. What is left open follows from the data, or
+// from the file that is loaded.
+namespace lockstep {
+
+struct DataChoices {
+  std::string path, val, split;  // without a path, the generated set
+  io::DataOptions reading;
+};
+
+struct InputChoices {
+  std::optional<std::pair<Index, Index>> size;  // height and width
+  std::optional<io::Framing> crop;              // but not its filter
+  std::optional<io::Filter> filter;
+  std::optional<double> scale;
+  std::vector<double> mean, deviation;
+  std::optional<bool> conventions;
+  io::Augmentation augmentation;
+
+  bool names_mean_or_std() const { return !mean.empty() || !deviation.empty(); }
+  bool names_values() const { return scale || names_mean_or_std(); }
+};
+
+struct ModelChoices {
+  std::string name;
+  Index classes = 0;
+  std::optional<float> dropout;
+  std::string load;
+  bool takes_best = false;
+  std::string class_names;  // a file
+  bool splits_classifier = false;
+  std::vector<std::string> freeze;  // patterns, or "none"
+  InputChoices input;
+};
+
+}  // namespace lockstep

@@ -1,0 +1,262 @@
+#include "src/model/onnx/export.h"
+
+#include <cstring>
+
+#include "kernels/base/error.h"
+#include "layers/graph/layer.h"
+#include "layers/graph/pass.h"
+#include "src/model/onnx/activation.h"
+#include "src/model/onnx/builder.h"
+#include "src/support/json_object.h"
+
+namespace lockstep {
+namespace {
+
+using Integers = std::vector<Index>;
+
+Shape per_channel(Index channels, const Tensor& x) {
+  return x.shape().rank() == 4 ? Shape{channels, 1, 1} : Shape{channels};
+}
+
+io::OnnxAttributes attributes_of(const Window& window) {
+  const auto& [rows, columns] = window;
+  return {
+      {"kernel_shape", Integers{rows.size, columns.size}},
+      {"strides", Integers{rows.stride, columns.stride}},
+      {"pads", Integers{rows.pad_before, columns.pad_before, rows.pad_after, columns.pad_after}}};
+}
+
+// Visits the ops of a forward pass in order.
+class Translator {
+ public:
+  explicit Translator(OnnxBuilder& onnx) : onnx_(onnx) {}
+
+  // A tensor without memory that stands for `values`, which are in the files' layout.
+  Tensor stand_in(const Shape& shape, const NamedTensor& values) {
+    Tensor tensor(DType::f32, shape);
+    known_[tensor.block().get()] = &values;
+    channels_[tensor.block().get()] = shape.channels();
+    return tensor;
+  }
+
+  void add_constant(const Constant& constant) {
+    NamedTensor& copy = constants_[constant.tensor.block().get()] = {"constant"};
+    copy.values.resize(constant.bytes.size() / sizeof(float));
+    std::memcpy(copy.values.data(), constant.bytes.data(), copy.values.size() * sizeof(float));
+    known_[constant.tensor.block().get()] = &copy;
+  }
+
+  void operator()(const auto& op) { fail("the ONNX export lacks the op '{}'", op.kName); }
+
+  void operator()(const ConvForward& op) {
+    io::OnnxAttributes attributes = attributes_of(op.window);
+    attributes["group"] = Index{op.groups};
+    Tensor filter = op.filter;
+    if (const auto spread = spread_filters_.find(filter.block().get());
+        spread != spread_filters_.end()) {
+      const PickPixels& picks = spread->second;
+      filter = picks.source;
+      attributes["kernel_shape"] = Integers{filter.shape()[1], filter.shape()[2]};
+      attributes["dilations"] = Integers{picks.rows.spread, picks.columns.spread};
+    }
+    set(op.y, "Conv", {onnx_.value_of(op.x), onnx_.constant(known(filter))}, attributes);
+  }
+
+  // Files flatten an image with its channels first, as ONNX does, so weights that have an image's
+  // shape are right as they are. Those for a flat input must follow any image behind it.
+  void operator()(const DenseForward& op) {
+    const Tensor x = onnx_.as_assigned(op.x);
+    const NamedTensor& stored = known(op.weights);
+    NamedTensor weights = stored;
+    const Index inputs = stored.shape[1];
+    const Index channels = x.shape().channels();
+    const Index own_channels = channels_.at(op.weights.block().get());
+    for (Index i = 0; own_channels != channels && i < std::ssize(weights.values); ++i) {
+      const auto place = [&](Index count) {
+        return i - i % inputs + i % count * (inputs / count) + i % inputs / count;
+      };
+      weights.values[place(channels)] = stored.values[place(own_channels)];
+    }
+    std::string flat = onnx_.value_of(x);
+    if (x.shape().rank() > 2) flat = onnx_.node("Flatten", {flat});
+    set(op.y, "Gemm", {flat, onnx_.constant(std::move(weights))}, {{"transB", Index{1}}});
+  }
+
+  void operator()(const FrozenCoefficients& op) { norms_[op.coefficients.block().get()] = op; }
+
+  void operator()(const Affine& op) {
+    std::string y = onnx_.value_of(op.x);
+    if (const auto found = norms_.find(op.scale.block().get()); found != norms_.end()) {
+      const FrozenCoefficients& norm = found->second;
+      std::vector inputs{y};
+      for (const In& vector : {norm.gamma, norm.beta, norm.running_mean, norm.running_variance})
+        inputs.push_back(onnx_.constant(known(vector)));
+      y = onnx_.node("BatchNormalization", inputs, {{"epsilon", norm.epsilon}});
+    } else {
+      for (const auto& [type, vector] : {std::pair{"Mul", op.scale}, {"Add", op.shift}}) {
+        if (!vector) continue;
+        const NamedTensor& stored = known(vector);
+        const Shape shape = per_channel(vector.elements(), op.x);
+        y = onnx_.node(type, {y, onnx_.constant({stored.name, shape, stored.values})});
+      }
+    }
+    if (op.residual) y = onnx_.node("Add", {y, onnx_.value_of(op.residual)});
+    onnx_.assign(op.y, op.relu ? onnx_.node("Relu", {y}) : y);
+  }
+
+  void operator()(const Activate& op) {
+    onnx_.assign(op.y, add_activation(onnx_, op.function, onnx_.value_of(op.x)));
+  }
+
+  void operator()(const Add& op) {
+    set(op.sum, "Add", {onnx_.value_of(op.a), onnx_.value_of(op.b)});
+  }
+
+  void operator()(const Multiply& op) {
+    const Shape& x = op.x.shape();
+    const bool is_gate = op.factor.elements() != op.x.elements();
+    const Tensor factor = op.factor.reshaped(is_gate ? Shape{1, 1, 1, x.channels()} : x);
+    set(op.y, "Mul", {onnx_.value_of(op.x), onnx_.value_of(factor)});
+  }
+
+  void operator()(const MaxPool& op) { pool(op, "MaxPool"); }
+  void operator()(const AveragePool& op) { pool(op, "AveragePool"); }
+
+  void operator()(const ShiftChannels& op) {
+    const Index sources = op.source.shape().channels();
+    const Index lost_before = std::max<Index>(-op.shift, 0);
+    const Index lost_after = std::max<Index>(sources + op.shift - op.target.shape().channels(), 0);
+    const std::string kept = onnx_.pad(onnx_.value_of(op.source), op.source.shape().rank(), 1,
+                                       {-lost_before}, {-lost_after});
+    onnx_.assign_channels(op.target, op.shift + lost_before, sources - lost_before - lost_after,
+                          kept);
+  }
+
+  void operator()(const PickPixels& op) {
+    if (known_.contains(op.source.block().get())) {
+      spread_filters_[op.target.block().get()] = op;
+      return;
+    }
+    Integers before, after;
+    for (const auto& [axis, picks] : {std::pair{1, op.rows}, {2, op.columns}}) {
+      if (picks.step != 1 || picks.spread != 1)
+        fail("the ONNX export can only pad and crop images");
+      before.push_back(-picks.first);
+      after.push_back(op.target.shape()[axis] - op.source.shape()[axis] + picks.first);
+    }
+    onnx_.assign(op.target, onnx_.pad(onnx_.value_of(op.source), 4, 2, before, after));
+  }
+
+  void operator()(const Permute& op) {
+    const auto moved = [&](int axis) { return Index{(op.order[axis] + 1) % 3 + 1}; };
+    set(op.target, "Transpose", {onnx_.value_of(op.source)},
+        {{"perm", Integers{0, moved(2), moved(0), moved(1)}}});
+  }
+
+ private:
+  void set(const Tensor& result, const std::string& type, std::vector<std::string> inputs,
+           io::OnnxAttributes attributes = {}) {
+    onnx_.assign(result, onnx_.node(type, std::move(inputs), std::move(attributes)));
+  }
+
+  void pool(const auto& op, const std::string& type) {
+    const Shape& x = op.x.shape();
+    const bool is_global = op.window == Window{{static_cast<int>(x[1])}, {static_cast<int>(x[2])}};
+    set(op.y, is_global ? "Global" + type : type, {onnx_.value_of(op.x)},
+        is_global ? io::OnnxAttributes() : attributes_of(op.window));
+  }
+
+  const NamedTensor& known(const Tensor& tensor) const {
+    const auto found = known_.find(tensor.block().get());
+    if (found == known_.end() || std::ssize(found->second->values) != tensor.elements())
+      fail("the ONNX export needs whole parameters or constants as weights");
+    return *found->second;
+  }
+
+  OnnxBuilder& onnx_;
+  std::map<const Block*, const NamedTensor*> known_;
+  std::map<const Block*, Index> channels_;  // of parameters, which a flat view hides
+  std::map<const Block*, NamedTensor> constants_;
+  std::map<const Block*, FrozenCoefficients> norms_;  // by their result
+  std::map<const Block*, PickPixels> spread_filters_;
+};
+
+Pass::Bindings bind_weights(Translator& translator, const Graph& graph, const Weights& weights) {
+  Pass::Bindings bindings{.input = Tensor(DType::f32, graph.input.shape.batched(1))};
+  auto values = weights.begin();
+  for (const Parameter& parameter : graph.parameters) {
+    const Tensor tensor = translator.stand_in(parameter.shape, *values++);
+    bindings.parameters.push_back({tensor, tensor});
+  }
+  for (const Statistic& statistic : graph.statistics) {
+    const Tensor mean = translator.stand_in({statistic.channels}, *values++);
+    bindings.statistics.push_back({mean, translator.stand_in({statistic.channels}, *values++)});
+  }
+  return bindings;
+}
+
+std::string normalise(OnnxBuilder& onnx, const std::string& pixels, Index channels,
+                      const Normalization& normalization) {
+  NamedTensor scales{"input.scale", {channels, 1, 1}};
+  NamedTensor shifts{"input.shift", {channels, 1, 1}};
+  for (std::size_t c = 0; c < static_cast<std::size_t>(channels); ++c) {
+    const double deviation = normalization.deviation[c % normalization.deviation.size()];
+    const double mean = normalization.mean[c % normalization.mean.size()];
+    scales.values.push_back(static_cast<float>(normalization.scale / deviation));
+    shifts.values.push_back(static_cast<float>(-mean / deviation));
+  }
+  onnx.set_layer("input");
+  const std::string scaled = onnx.node("Mul", {pixels, onnx.constant(scales)});
+  return onnx.node("Add", {scaled, onnx.constant(shifts)});
+}
+
+std::map<std::string, std::string> metadata_of(const ModelCard& card) {
+  JsonObject preprocessing;
+  preprocessing.set("pixels", card.float_pixels ? "as in the training data" : "0 to 255")
+      .set("centre_crop", card.takes_centre())
+      .set("fit", name_of(card.framing.fit))
+      .set("crop", card.framing.share)
+      .set("interpolation", name_of(card.framing.filter))
+      .set("conventions", card.conventions)
+      .set("in_graph", JsonObject()
+                           .set("scale", card.normalization.scale)
+                           .set("mean", card.normalization.mean)
+                           .set("std", card.normalization.deviation));
+  const std::string names = JsonObject().set("", card.class_names).line();
+  return {{"preprocessing", preprocessing.line()},
+          {"class_names", names.substr(names.find('['), names.rfind(']') + 1 - names.find('['))}};
+}
+
+}  // namespace
+
+io::OnnxModel to_onnx(const Graph& graph, const Weights& weights, const ModelCard& card) {
+  const Shape& image = graph.input.shape;
+  io::OnnxModel model{.name = graph.name,
+                      .input = {"images", {image[2], image[0], image[1]}},
+                      .output = {"logits", graph.logits().shape},
+                      .metadata = metadata_of(card)};
+  OnnxBuilder onnx(model);
+  Translator translator(onnx);
+  const Pass::Bindings bindings = bind_weights(translator, graph, weights);
+  onnx.assign(bindings.input, normalise(onnx, model.input.name, image[2], card.normalization));
+
+  Program program;
+  Wave wave{.program = &program};
+  Pass& pass = wave.passes.emplace_back(program, graph, bindings);
+  for (const Node& node : graph.nodes) {
+    program.set_label(node.name);
+    pass.move_to(node);
+    node.layer->forward(wave);
+  }
+  for (const Constant& constant : program.constants()) translator.add_constant(constant);
+  for (const Instruction& instruction : program.instructions()) {
+    onnx.set_layer(instruction.label);
+    std::visit(translator, instruction.op);
+  }
+  const std::string logits = onnx.value_of(pass.output());
+  if (model.nodes.back().output != logits) onnx.node("Identity", {logits});
+  model.nodes.back().output = model.output.name;
+  return model;
+}
+
+}  // namespace lockstep

@@ -1,0 +1,98 @@
+#include "src/task/pictures.h"
+
+#include <algorithm>
+
+#include "io/samples/survey.h"
+#include "kernels/api/formulas/image.h"
+
+namespace lockstep {
+namespace {
+
+template <class Pixel>
+io::Image render(const std::vector<std::byte>& stored, const ImageView& view, int channels,
+                 int height, int width) {
+  const auto* pixels = reinterpret_cast<const Pixel*>(stored.data());
+  float darkest = 0;
+  float brightest = 255;
+  if constexpr (std::is_floating_point_v<Pixel>) {
+    float least = INFINITY, most = -INFINITY;
+    for (const float value :
+         std::span(pixels + view.offset, Index{view.image_height} * view.image_width * channels)) {
+      least = std::fmin(least, value);
+      most = std::fmax(most, value);
+    }
+    darkest = least;
+    brightest = most > least ? most : least + 1;
+  }
+  io::Image image(height, width, channels >= 3 ? 3 : 1);
+  for (int y = 0; y < height; ++y) {
+    for (int x = 0; x < width; ++x) {
+      float values[3] = {};
+      for (int c = 0; c < image.channels; ++c) {
+        values[c] = view_pixel(pixels, view, channels, height, width, y, x, c);
+      }
+      for (int c = 0; c < image.channels; ++c) {
+        const float grey = channels == 3 ? grey_of(values[0], values[1], values[2]) : values[c];
+        const float value = view.jitters() ? jitter<Pixel>(values[c], grey, view) : values[c];
+        const float shade =
+            std::fmin(std::fmax((value - darkest) / (brightest - darkest), 0.0F), 1.0F);
+        image.at(y, x)[c] = static_cast<std::uint8_t>(std::lrint(255 * shade));
+      }
+    }
+  }
+  return image;
+}
+
+io::Image render(const io::SplitInfo& info, const std::vector<std::byte>& stored,
+                 const ImageView& view, Index height, Index width) {
+  const auto draw = info.pixel_type == DType::u8 ? render<std::uint8_t> : render<float>;
+  return draw(stored, view, static_cast<int>(info.channels), static_cast<int>(height),
+              static_cast<int>(width));
+}
+
+}  // namespace
+
+io::Image picture_of(const io::Split& split, Index sample) {
+  const io::SplitInfo& info = split.info();
+  std::vector<std::byte> stored;
+  return io::with_pixel_type(info, [&]<class Pixel>(Pixel) {
+    const io::ImageOf<Pixel> image = io::read_image<Pixel>(split, sample, stored);
+    stored.assign(image.bytes().begin(), image.bytes().end());
+    ImageView whole;
+    whole.image_height = whole.height = static_cast<int>(image.height);
+    whole.image_width = whole.width = static_cast<int>(image.width);
+    return render(info, stored, whole, image.height, image.width);
+  });
+}
+
+io::Image contact_sheet(const io::SplitPtr& split, const io::LoaderOptions& options) {
+  constexpr Index kColumns = 8;
+  constexpr Index kGap = 2;
+  constexpr Index kMostPixels = Index{1} << 25;
+  const io::SplitInfo& info = split->info();
+  const Index most = ceil_div(kMostPixels, options.height * options.width);
+  const Index count = std::min({info.size, kColumns * kColumns, most});
+  io::Image sheet(ceil_div(count, kColumns) * (options.height + kGap) - kGap,
+                  std::min(count, kColumns) * (options.width + kGap) - kGap,
+                  info.channels >= 3 ? 3 : 1);
+  std::ranges::fill(sheet.pixels, 255);
+
+  std::vector<std::byte> stored;
+  ImageView view;
+  std::int32_t label = 0;
+  io::Loader loader(split, options);
+  stored.resize(loader.pixel_capacity(1));
+  for (Index i = 0; i < count; ++i) {
+    loader.submit({.positions = {i, 1}, .memory = {stored, &view, &label}});
+    loader.wait();
+    const io::Image tile = render(info, stored, view, options.height, options.width);
+    for (Index y = 0; y < tile.height; ++y) {
+      std::copy_n(
+          tile.at(y), tile.width * tile.channels,
+          sheet.at(i / kColumns * (tile.height + kGap) + y, i % kColumns * (tile.width + kGap)));
+    }
+  }
+  return sheet;
+}
+
+}  // namespace lockstep

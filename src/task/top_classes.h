@@ -1,0 +1,22 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include <span>
+#include <vector>
+
+#include "kernels/api/ops/ends.h"
+
+namespace lockstep {
+
+struct Guess {
+  std::int32_t label = 0;
+  float probability = 0;
+};
+
+// For each sample in turn, its `count` likeliest classes. Of equal logits the lower class is first.
+std::vector<Guess> top_classes(std::span<const SampleResult> results,
+                               std::span<const float> all_logits, Index count);
+
+}  // namespace lockstep
