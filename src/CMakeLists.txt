@@ -8,7 +8,7 @@ target_link_libraries(lockstep_plan PUBLIC lockstep_layers)
 add_library(lockstep_model STATIC
   support/job.cpp support/json_object.cpp support/log.cpp support/number_text.cpp
   support/suggestion.cpp support/versions.cpp support/wrapping.cpp
-  task/pictures.cpp task/prediction_text.cpp task/score.cpp task/top_classes.cpp
+  task/exact_sum.cpp task/pictures.cpp task/prediction_text.cpp task/score.cpp task/top_classes.cpp
   model/foreign_weights.cpp model/freezing.cpp model/initial_weights.cpp model/model_card.cpp
   model/model_choice.cpp model/pixel_scale.cpp model/value_range.cpp model/weights.cpp)
 target_link_libraries(lockstep_model

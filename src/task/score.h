@@ -7,6 +7,7 @@
 #include "kernels/api/ops/ends.h"
 #include "kernels/mpi/group.h"
 #include "src/support/json_object.h"
+#include "src/task/exact_sum.h"
 
 namespace lockstep {
 
@@ -20,16 +21,17 @@ struct Score {
   double top5() const { return static_cast<double>(correct_in_five) / static_cast<double>(total); }
 };
 
-// Losses are added as integers, whose sum does not depend on its order.
+// Gives the same score in whatever order, and on whichever ranks, the samples come.
 class Tally {
  public:
   void add(std::span<const SampleResult> results);
   Score over(const mpi::Group& ranks) const;  // collective
 
  private:
-  enum Field { kSamples, kCorrect, kCorrectInFive, kBroken, kWhole, kFraction, kFields };
+  enum Field { kSamples, kCorrect, kCorrectInFive, kFields };
 
   std::array<Index, kFields> sums_{};
+  ExactSum losses_;
 };
 
 std::string describe(const Score& score);
