@@ -1,6 +1,6 @@
 // Times the three passes of convolutions on one CPU thread, in the thread's own time.
 //
-//   conv_benchmark [SAMPLES,SIZE,CHANNELS,FILTERS,WINDOW,STRIDE,GROUPS ...]
+//   conv_benchmark [SAMPLES,SIZE,CHANNELS,FILTERS,WINDOW,STRIDE,GROUPS[,DILATION] ...]
 #include <algorithm>
 #include <cmath>
 #include <ctime>
@@ -15,12 +15,14 @@ namespace {
 
 // One or two of each class of shape in the built-in networks.
 const std::vector<std::string> kShapes{
-    "64,32,16,16,3,1,1",    "64,16,32,32,3,1,1",    "64,8,64,64,3,1,1",    "64,32,64,64,3,1,1",
-    "64,16,128,128,3,1,1",  "64,8,256,256,3,1,1",   "64,4,512,512,3,1,1",  "8,14,256,256,3,1,1",
-    "8,7,512,512,3,1,1",    "64,32,3,16,3,1,1",     "8,224,3,64,7,2,1",    "64,32,16,32,3,2,1",
-    "64,32,64,128,3,2,1",   "8,14,512,512,3,2,1",   "8,56,64,256,1,1,1",   "8,56,256,64,1,1,1",
-    "8,14,1024,256,1,1,1",  "8,7,512,2048,1,1,1",   "8,28,512,1024,1,2,1", "4,19,728,728,1,1,1",
-    "4,19,728,728,3,1,728", "4,147,128,128,3,1,128"};
+    "64,32,16,16,3,1,1",     "64,16,32,32,3,1,1",     "64,8,64,64,3,1,1",
+    "64,32,64,64,3,1,1",     "64,16,128,128,3,1,1",   "64,8,256,256,3,1,1",
+    "64,4,512,512,3,1,1",    "8,14,256,256,3,1,1",    "8,7,512,512,3,1,1",
+    "64,32,3,16,3,1,1",      "8,224,3,64,7,2,1",      "64,32,16,32,3,2,1",
+    "64,32,64,128,3,2,1",    "8,14,512,512,3,2,1",    "8,56,64,256,1,1,1",
+    "8,56,256,64,1,1,1",     "8,14,1024,256,1,1,1",   "8,7,512,2048,1,1,1",
+    "8,28,512,1024,1,2,1",   "4,19,728,728,1,1,1",    "4,19,728,728,3,1,728",
+    "4,147,128,128,3,1,128", "2,48,512,256,3,1,1,18", "2,48,728,728,3,1,728,2"};
 
 double thread_seconds() {
   timespec now{};
@@ -43,10 +45,13 @@ double best_seconds(Device& device, const Op& op) {
 void measure(Device& device, std::string shape) {
   std::ranges::replace(shape, ',', ' ');
   int samples = 0, size = 0, channels = 0, filters = 0, window = 0, stride = 0, groups = 0;
-  std::istringstream(shape) >> samples >> size >> channels >> filters >> window >> stride >> groups;
-  if (std::min({samples, size, channels, filters, window, stride, groups}) < 1 ||
+  int dilation = 1;
+  std::istringstream(shape) >> samples >> size >> channels >> filters >> window >> stride >>
+      groups >> dilation;
+  if (std::min({samples, size, channels, filters, window, stride, groups, dilation}) < 1 ||
       channels % groups != 0 || filters % groups != 0) {
-    reject("'{}' is not seven positive numbers whose last divides channels and filters", shape);
+    reject("'{}' is not seven or eight positive numbers whose seventh divides channels and filters",
+           shape);
   }
   const auto make = [&](const Shape& extents) {
     Tensor tensor(DType::f32, extents);
@@ -54,7 +59,7 @@ void measure(Device& device, std::string shape) {
     std::fill_n(tensor.data<float>(), tensor.elements(), 0.01F);
     return tensor;
   };
-  const Slide slide{window, stride, window / 2, window / 2};
+  const Slide slide{window, stride, window / 2 * dilation, window / 2 * dilation, dilation};
   const Tensor x = make({samples, size, size, channels});
   const Tensor filter = make({filters, window, window, channels / groups});
   const Tensor y = make({samples, slide.outputs(size), slide.outputs(size), filters});

@@ -6,7 +6,7 @@ namespace lockstep::cpu {
 namespace {
 
 const AxisRule* rule_for(const Slide& slide, Pass pass) {
-  if (slide.pad_before >= slide.size) return nullptr;
+  if (slide.pad_before >= slide.size || slide.extent() > slide.size) return nullptr;
   if (slide.stride == 1) {
     for (const AxisRule* rule : {&kOneTap, &kThreeTaps, &kSevenTaps}) {
       if (rule->taps == slide.size) return rule;
@@ -34,15 +34,19 @@ bool pays(const TileRule& rule, const Convolution& op) {
   return fast < samples * op.y.shape()[1] * op.y.shape()[2] * op.filter.elements();
 }
 
+bool fits_depthwise(const Convolution& op) {
+  const auto fits = [](const Slide& slide) {
+    return slide.size == 3 && slide.stride == 1 && slide.pad_before < slide.extent();
+  };
+  return op.groups == op.x.shape()[3] && op.groups == op.y.shape()[3] && fits(op.window.rows) &&
+         fits(op.window.columns);
+}
+
 // By the shape alone, so that every rank and every run adds in the same order.
 Task plan_convolution(const Convolution& op) {
+  if (op.groups > 1) return fits_depthwise(op) ? plan_depthwise(op) : plan_onednn(op);
   const AxisRule* down = rule_for(op.window.rows, op.pass);
   const AxisRule* across = rule_for(op.window.columns, op.pass);
-  if (op.groups > 1) {
-    const bool depthwise = op.groups == op.x.shape()[3] && op.groups == op.y.shape()[3];
-    return depthwise && down == &kThreeTaps && across == &kThreeTaps ? plan_depthwise(op)
-                                                                     : plan_onednn(op);
-  }
   // At a stride of 2 the points are nine times the filters, too many to read for each pass.
   if (op.finish && down == &kStrideTwo) return plan_direct(op);
   for (const TileRule& rule : kTileRules) {

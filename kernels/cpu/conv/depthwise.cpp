@@ -1,5 +1,5 @@
 // Depthwise 3x3 convolution. Vectors run along the channels of a few neighbouring pixels, whose
-// windows share their loads.
+// windows share their loads. With a dilation, the pixels that do so lie that far apart.
 #include "kernels/cpu/conv/frozen.h"
 #include "kernels/cpu/team.h"
 
@@ -29,11 +29,13 @@ class Overlay {
       : source_(op.x),
         other_(op.y),
         pad_top_(op.window.rows.pad_before),
-        pad_left_(op.window.columns.pad_before) {
+        pad_left_(op.window.columns.pad_before),
+        down_(op.window.rows.dilation),
+        across_(op.window.columns.dilation) {
     if (op.pass != Pass::backward_data) return;
     std::swap(source_, other_);
-    pad_top_ = 2 - pad_top_;
-    pad_left_ = 2 - pad_left_;
+    pad_top_ = 2 * down_ - pad_top_;
+    pad_left_ = 2 * across_ - pad_left_;
   }
 
   Index lines() const { return other_.shape()[0] * other_.shape()[1]; }
@@ -49,20 +51,24 @@ class Overlay {
       const float* image =
           source_.data<float>() + line / other_.shape()[1] * shape[1] * shape[2] * shape[3];
       float* others = other_.data<float>() + line * line_size();
-      for (Index first = 0; first < width; first += kRun) {
-        Run run;
-        for (int i = 0; i < 3; ++i) {
-          for (int j = 0; j < kRun + 2; ++j) {
-            const Index column = first + j - pad_left_;
-            const bool inside =
-                top + i >= 0 && top + i < shape[1] && column >= 0 && column < shape[2];
-            run.sources[i][j] =
-                inside ? image + ((top + i) * shape[2] + column) * shape[3] : spare_source;
+      for (Index phase = 0; phase < across_; ++phase) {
+        for (Index first = phase; first < width; first += kRun * across_) {
+          Run run;
+          for (int i = 0; i < 3; ++i) {
+            const Index row = top + i * down_;
+            for (int j = 0; j < kRun + 2; ++j) {
+              const Index column = first + j * across_ - pad_left_;
+              const bool inside = row >= 0 && row < shape[1] && column >= 0 && column < shape[2];
+              run.sources[i][j] =
+                  inside ? image + (row * shape[2] + column) * shape[3] : spare_source;
+            }
           }
+          for (int j = 0; j < kRun; ++j) {
+            const Index column = first + j * across_;
+            run.others[j] = column < width ? others + column * shape[3] : spare_other;
+          }
+          body(run);
         }
-        for (int j = 0; j < kRun; ++j)
-          run.others[j] = first + j < width ? others + (first + j) * shape[3] : spare_other;
-        body(run);
       }
     }
   }
@@ -70,6 +76,7 @@ class Overlay {
  private:
   Tensor source_, other_;
   Index pad_top_, pad_left_;
+  Index down_, across_;  // between taps
 };
 
 // Calls `body(tap, sources)` with the value that each pixel of the run has under each tap.

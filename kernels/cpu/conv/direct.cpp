@@ -1,4 +1,6 @@
 // Convolution as a product of the matrix of windows and the filters.
+#include <numeric>
+
 #include "kernels/cpu/conv/frozen.h"
 #include "kernels/cpu/conv/tiling.h"
 #include "kernels/cpu/conv/windows.h"
@@ -24,15 +26,23 @@ struct Course {
 // The gradients of the inputs at `phase`, `phase + stride` and so on all come through the same
 // taps, so they are one convolution of dy, of stride 1, with those taps reversed.
 Course backward_course(const Slide& slide, Index inputs, int phase) {
-  const int lowest_tap = (phase + slide.pad_before) % slide.stride;
-  const int taps = static_cast<int>(ceil_div(slide.size - lowest_tap, slide.stride));
-  return {
-      .slide = {.size = taps, .pad_before = taps - 1 - (phase + slide.pad_before) / slide.stride},
-      .outputs = ceil_div(inputs - phase, slide.stride),
-      .first_tap = lowest_tap + (taps - 1) * slide.stride,
-      .tap_step = -slide.stride,
-      .first_target = phase,
-      .target_step = slide.stride};
+  const int common = std::gcd(slide.stride, slide.dilation);
+  const int tap_step = slide.stride / common;
+  const auto offset_of = [&](int tap) { return tap * slide.dilation - phase - slide.pad_before; };
+  int taps = 0, highest_tap = 0;
+  for (int tap = 0; tap < slide.size; ++tap) {
+    if (offset_of(tap) % slide.stride != 0) continue;
+    ++taps;
+    highest_tap = tap;
+  }
+  return {.slide = {.size = taps,
+                    .pad_before = offset_of(highest_tap) / slide.stride,
+                    .dilation = slide.dilation / common},
+          .outputs = ceil_div(inputs - phase, slide.stride),
+          .first_tap = highest_tap,
+          .tap_step = -tap_step,
+          .first_target = phase,
+          .target_step = slide.stride};
 }
 
 // The forward pass, or one phase of the backward pass.

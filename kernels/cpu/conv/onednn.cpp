@@ -55,6 +55,7 @@ dnnl::primitive_desc choose_primitive(const Convolution& op) {
                             describe_filter(op, false),
                             describe_images(op.y.shape()),
                             memory::dims{rows.stride, columns.stride},
+                            memory::dims{rows.dilation - 1, columns.dilation - 1},
                             memory::dims{rows.pad_before, columns.pad_before},
                             memory::dims{rows.pad_after, columns.pad_after}};
   auto forward = choose<dnnl::convolution_forward>(

@@ -5,7 +5,9 @@
 namespace lockstep::cpu {
 namespace {
 
-Index reach(const Slide& slide, Index outputs) { return (outputs - 1) * slide.stride + slide.size; }
+Index reach(const Slide& slide, Index outputs) {
+  return (outputs - 1) * slide.stride + slide.extent();
+}
 
 }  // namespace
 
@@ -21,7 +23,7 @@ Windows::Windows(Tensor images, const Window& window, Index output_rows, Index o
   const Shape& shape = images_.shape();
   const Index channels = shape[3];
   copies_ = run_ != channels || window.rows.pad_before != 0 || window.columns.pad_before != 0 ||
-            height_ > shape[1] || width_ > shape[2];
+            height_ > shape[1] || width_ > shape[2] || window.rows.dilation > 1;
   if (!copies_) {
     height_ = shape[1];
     width_ = shape[2];
@@ -31,7 +33,9 @@ Windows::Windows(Tensor images, const Window& window, Index output_rows, Index o
   for (Index row = 0; row < window.rows.size; ++row) {
     for (Index column = 0; column < window.columns.size; ++column) {
       for (Index c = 0; c < channels; ++c)
-        offsets_.push_back(row * row_pitch_ + (c / run_ * width_ + column) * run_ + c % run_);
+        offsets_.push_back(row * row_pitch_ +
+                           (c / run_ * width_ + column * window.columns.dilation) * run_ +
+                           c % run_);
     }
   }
 }
@@ -42,6 +46,7 @@ Index Windows::first_padded_row(Index line) const {
 
 Index Windows::scratch_for(Index lines) const {
   if (!copies_) return 0;
+  if (window_.rows.dilation > 1) return lines * window_.rows.size * row_pitch_;
   const Index samples = ceil_div(lines - 1, output_rows_) + 1;
   return (lines * window_.rows.stride + samples * window_.rows.size) * row_pitch_;
 }
@@ -65,7 +70,25 @@ void Windows::copy_row(Index padded_row, float* to) const {
   }
 }
 
+// Neighbouring lines share no rows, so each gets those under its taps, and none of those between.
+void Windows::open_dilated(Range lines, float* scratch, Index* starts) const {
+  const Slide& rows = window_.rows;
+  for (Index line = 0; line < lines.count; ++line) {
+    const Index start = line * rows.size * row_pitch_;
+    for (Index i = 0; i < output_columns_; ++i)
+      *starts++ = start + i * window_.columns.stride * run_;
+    for (Index tap = 0; tap < rows.size; ++tap) {
+      copy_row(first_padded_row(lines.first + line) + tap * rows.dilation,
+               scratch + start + tap * row_pitch_);
+    }
+  }
+}
+
 const float* Windows::open(Range lines, float* scratch, Index* starts) const {
+  if (window_.rows.dilation > 1) {
+    open_dilated(lines, scratch, starts);
+    return scratch;
+  }
   const Index top = first_padded_row(lines.first);
   const Index step = window_.columns.stride * run_;
   const Index windows = output_columns_;
@@ -82,7 +105,8 @@ const float* Windows::open(Range lines, float* scratch, Index* starts) const {
 }
 
 Ahead Windows::source_of(Range lines) const {
-  if (lines.count <= 0 || window_.rows.size < window_.rows.stride) return {};
+  if (lines.count <= 0 || window_.rows.size < window_.rows.stride || window_.rows.dilation > 1)
+    return {};
   const Shape& shape = images_.shape();
   const auto row_of = [&](Index line, Index within) {
     const Index row = line % output_rows_ * window_.rows.stride - window_.rows.pad_before + within;

@@ -33,6 +33,7 @@ class Windows {
  private:
   Index first_padded_row(Index line) const;
   void copy_row(Index padded_row, float* to) const;
+  void open_dilated(Range lines, float* scratch, Index* starts) const;
 
   Tensor images_;
   Window window_;

@@ -59,7 +59,7 @@ Descriptor describe_window(const Window& window) {
       .set(CUDNN_ATTR_CONVOLUTION_COMP_TYPE, CUDNN_TYPE_DATA_TYPE, {CUDNN_DATA_FLOAT})
       .set(CUDNN_ATTR_CONVOLUTION_CONV_MODE, CUDNN_TYPE_CONVOLUTION_MODE, {CUDNN_CROSS_CORRELATION})
       .set(CUDNN_ATTR_CONVOLUTION_SPATIAL_DIMS, {2})
-      .set(CUDNN_ATTR_CONVOLUTION_DILATIONS, {1, 1})
+      .set(CUDNN_ATTR_CONVOLUTION_DILATIONS, {rows.dilation, columns.dilation})
       .set(CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES, {rows.stride, columns.stride})
       .set(CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS, {rows.pad_before, columns.pad_before})
       .set(CUDNN_ATTR_CONVOLUTION_POST_PADDINGS, {rows.pad_after, columns.pad_after})

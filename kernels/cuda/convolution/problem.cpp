@@ -8,11 +8,15 @@ namespace lockstep::cuda {
 
 std::string ConvProblem::to_string() const {
   constexpr std::array kPasses{"forward", "backward-data", "backward-filter"};
-  return fmt::format("{} {} {} * {} stride {},{} pad {}+{},{}+{}{}",
+  const std::string dilation =
+      window.is_dilated()
+          ? fmt::format(" dilation {},{}", window.rows.dilation, window.columns.dilation)
+          : "";
+  return fmt::format("{} {} {} * {} stride {},{} pad {}+{},{}+{}{}{}",
                      kPasses[static_cast<int>(pass)], name_of(dtype), x.to_string(),
                      filter.to_string(), window.rows.stride, window.columns.stride,
                      window.rows.pad_before, window.rows.pad_after, window.columns.pad_before,
-                     window.columns.pad_after, accumulate ? " accumulating" : "");
+                     window.columns.pad_after, dilation, accumulate ? " accumulating" : "");
 }
 
 ConvProblem problem_of(const ConvForward& op) {

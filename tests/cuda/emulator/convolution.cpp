@@ -13,9 +13,10 @@ void for_each_meeting(const Convolution& conv, Visit visit) {
   for (Index pixel = 0; pixel < y.outer * y.height * y.width; ++pixel) {
     const Index sample = pixel / (y.height * y.width);
     for (Index tap = 0; tap < filter.height * filter.width; ++tap) {
-      const Index row =
-          pixel / y.width % y.height * conv.strides[0] - conv.padding[0] + tap / filter.width;
-      const Index column = pixel % y.width * conv.strides[1] - conv.padding[1] + tap % filter.width;
+      const Index row = pixel / y.width % y.height * conv.strides[0] - conv.padding[0] +
+                        tap / filter.width * conv.dilations[0];
+      const Index column = pixel % y.width * conv.strides[1] - conv.padding[1] +
+                           tap % filter.width * conv.dilations[1];
       if (row < 0 || row >= x.height || column < 0 || column >= x.width) continue;
       Index input = ((sample * x.height + row) * x.width + column) * x.channels;
       for (Index first = 0; first < filter.outer; first += filters_per_group) {

@@ -18,7 +18,7 @@ struct Convolution {
 
   std::array<Operand, 3> operands;  // by role
   Role result = y;
-  std::array<Index, 2> strides{}, padding{};
+  std::array<Index, 2> strides{}, padding{}, dilations{};
   float alpha = 1, beta = 0;
   bool tensor_cores = false, deterministic = true;
   Index engine = 0, workspace_bytes = 0;

@@ -126,10 +126,9 @@ void read_operation(Object operation, Convolution& conv) {
     conv.alpha = one<float>(operation, pass.alpha);
     conv.beta = one<float>(operation, pass.beta);
     Object window = one(operation, pass.window);
-    if (one<int>(window, CUDNN_ATTR_CONVOLUTION_CONV_MODE) != CUDNN_CROSS_CORRELATION ||
-        list<Index>(window, CUDNN_ATTR_CONVOLUTION_DILATIONS) != std::vector<Index>{1, 1}) {
-      violation("a convolution of cuDNN is flipped or dilated");
-    }
+    if (one<int>(window, CUDNN_ATTR_CONVOLUTION_CONV_MODE) != CUDNN_CROSS_CORRELATION)
+      violation("a convolution of cuDNN is flipped");
+    conv.dilations = one<std::array<Index, 2>>(window, CUDNN_ATTR_CONVOLUTION_DILATIONS);
     conv.strides = one<std::array<Index, 2>>(window, CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES);
     conv.padding = one<std::array<Index, 2>>(window, CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS);
   }

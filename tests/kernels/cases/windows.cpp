@@ -6,8 +6,9 @@
 namespace lockstep::test {
 namespace {
 
-Window square(int size, int stride = 1, int padding = 0) {
-  return {{size, stride, padding, padding}, {size, stride, padding, padding}};
+Window square(int size, int stride = 1, int padding = 0, int dilation = 1) {
+  const Slide slide{size, stride, padding, padding, dilation};
+  return {slide, slide};
 }
 
 Shape output_shape(const Shape& x, const Window& window, Index channels) {
@@ -16,9 +17,11 @@ Shape output_shape(const Shape& x, const Window& window, Index channels) {
 
 std::string describe(const Shape& x, const Window& window) {
   const auto& [rows, columns] = window;
-  return fmt::format("{} window {}x{} stride {}x{} padding {}+{}x{}+{}", x.to_string(), rows.size,
+  const std::string dilation =
+      window.is_dilated() ? fmt::format(" dilation {}x{}", rows.dilation, columns.dilation) : "";
+  return fmt::format("{} window {}x{} stride {}x{} padding {}+{}x{}+{}{}", x.to_string(), rows.size,
                      columns.size, rows.stride, columns.stride, rows.pad_before, rows.pad_after,
-                     columns.pad_before, columns.pad_after);
+                     columns.pad_before, columns.pad_after, dilation);
 }
 
 Sink make_sink(TensorMaker& make, const Shape& shape, bool accumulate) {
@@ -201,6 +204,24 @@ ConvShape random_conv(int seed) {
   }
 }
 
+// Strides and dilations with and without a common factor, through each kernel.
+ConvShape random_dilated_conv(int seed) {
+  std::uint64_t draws = 0;
+  const auto between = [&](int low, int high) {
+    return low + static_cast<int>(Random(11).at(seed).at(draws++).below(high - low + 1));
+  };
+  const auto slide = [&] {
+    Slide result{between(1, 4), between(1, 4), 0, 0, between(1, 4)};
+    if (seed % 4 == 0) result = {.size = 3, .dilation = result.dilation};
+    result.pad_before = between(0, result.extent() - 1);
+    result.pad_after = between(0, result.extent() - 1);
+    return result;
+  };
+  const Shape x{between(1, 3), between(13, 18), between(13, 18), between(1, 20)};
+  if (seed % 4 < 2) return {x, x[3], {slide(), slide()}, static_cast<int>(x[3])};
+  return {x, between(1, 30), {slide(), slide()}};
+}
+
 }  // namespace
 
 void add_window_cases(Cases& cases) {
@@ -221,6 +242,11 @@ void add_window_cases(Cases& cases) {
       {{1, 4, 4, 4}, 8, square(3, 1, 1), 4},
       {{3, 1, 1, 16}, 16, square(3, 1, 1)},
       {{1, 7, 7, 19}, 21, square(3, 1, 1)},
+      {{2, 7, 6, 8}, 8, square(3, 1, 2, 2)},
+      {{1, 5, 9, 8}, 16, square(3, 1, 6, 6)},
+      {{1, 9, 10, 5}, 7, {{3, 2, 1, 2, 2}, {2, 2, 0, 1, 3}}},
+      {{2, 6, 11, 8}, 8, square(3, 1, 2, 2), 8},
+      {{1, 8, 7, 12}, 18, square(3, 1, 1, 3), 3},
   };
   for (const ConvShape& conv : convs) {
     for (const DType precision : kPrecisions) add_conv(cases, conv, precision);
@@ -262,9 +288,11 @@ void add_large_window_cases(Cases& cases) {
       {{3, 14, 14, 80}, 128, square(1, 2)},
       {{3, 19, 19, 88}, 88, square(3, 1, 1), 88},
       {{2, 14, 14, 128}, 128, square(3, 1, 1), 32},
+      {{2, 21, 23, 100}, 80, square(3, 1, 18, 18)},
   };
   for (const ConvShape& conv : convs) add_conv(cases, conv, DType::f32);
   for (int seed = 0; seed < 48; ++seed) add_conv(cases, random_conv(seed), DType::f32);
+  for (int seed = 0; seed < 32; ++seed) add_conv(cases, random_dilated_conv(seed), DType::f32);
   add_dense(cases, 33, 790, 130);
   add_pools(cases, {3, 17, 17, 40}, square(3, 2, 1));
 }

@@ -14,8 +14,8 @@ void for_each_tap(const Window& window, const Shape& x, const Shape& y,
     const Index top = output / y[2] % y[1] * window.rows.stride - window.rows.pad_before;
     const Index left = output % y[2] * window.columns.stride - window.columns.pad_before;
     for (Index place = 0; place < window.rows.size * window.columns.size; ++place) {
-      const Index row = top + place / window.columns.size;
-      const Index column = left + place % window.columns.size;
+      const Index row = top + place / window.columns.size * window.rows.dilation;
+      const Index column = left + place % window.columns.size * window.columns.dilation;
       if (row < 0 || row >= x[1] || column < 0 || column >= x[2]) continue;
       visit((sample * x[1] + row) * x[2] + column, output, place);
     }
