@@ -1,23 +1,18 @@
-#include <algorithm>
-#include <array>
+#include <cmath>
+#include <utility>
 
 #include "layers/graph/layer.h"
-#include "layers/graph/net.h"
+#include "layers/graph/layer_kind.h"
 #include "layers/graph/pass.h"
 
 namespace lockstep {
 namespace {
 
-// In the order of Activation::Kind. Files hold these names.
-constexpr std::array<std::string_view, 13> kNames{
-    "linear", "rectifier", "elu",      "hard-sigmoid", "hard-swish", "sigmoid",    "swish",
-    "tanh",   "gelu",      "softplus", "softsign",     "mish",       "exponential"};
-
 class Function : public LocalLayer {
  public:
   explicit Function(const Activation& function) : function_(function) {}
   std::string describe() const override {
-    return std::string(kNames[static_cast<int>(function_.kind)]);
+    return std::string(kActivationNames[static_cast<int>(function_.kind)]);
   }
 
  private:
@@ -26,7 +21,6 @@ class Function : public LocalLayer {
   }
 
   void backward(Pass& pass) const override {
-    if (!pass.needs_gradient()) return;
     const Tensor dy = pass.output_gradient();
     pass.emit(ActivateBackward{function_, dy, pass.saved_input(), dy});
     pass.give_gradient(0, dy);
@@ -35,18 +29,23 @@ class Function : public LocalLayer {
   Activation function_;
 };
 
+template <std::size_t kNumber>
+Value build_function(const LayerRequest& request) {
+  constexpr auto kKind = static_cast<Activation::Kind>(kNumber);
+  const float no_b = kKind == Activation::Kind::rectifier ? INFINITY : 0;
+  const Activation function{kKind, request.real("a", 1), request.real("b", no_b)};
+  return request.net.add_node({.name = "activation",
+                               .layer = std::make_shared<Function>(function),
+                               .inputs = {request.x()}},
+                              request.x().shape);
+}
+
+template <std::size_t... kNumbers>
+auto function_kinds(std::index_sequence<kNumbers...> /*numbers*/) noexcept {
+  return std::array{LayerKind(kActivationNames[kNumbers], build_function<kNumbers>)...};
+}
+
+const auto kFunctions = function_kinds(std::make_index_sequence<kActivationNames.size()>());
+
 }  // namespace
-
-std::optional<Activation::Kind> activation_named(std::string_view name) {
-  const auto found = std::ranges::find(kNames, name);
-  if (found == kNames.end()) return std::nullopt;
-  return static_cast<Activation::Kind>(found - kNames.begin());
-}
-
-Value Net::activation(const Value& x, const Activation& function) const {
-  return add_node(
-      {.name = "activation", .layer = std::make_shared<Function>(function), .inputs = {x}},
-      x.shape);
-}
-
 }  // namespace lockstep

@@ -1,6 +1,6 @@
 #include "layers/graph/epilogue.h"
 #include "layers/graph/layer.h"
-#include "layers/graph/net.h"
+#include "layers/graph/layer_kind.h"
 
 namespace lockstep {
 namespace {
@@ -9,8 +9,11 @@ namespace {
 // table is whole, each applies what the rows of its group add up to.
 class BatchNorm : public Layer {
  public:
-  BatchNorm(Index channels, float epsilon, StatisticId statistic)
-      : channels_(channels), epsilon_(epsilon), statistic_(statistic) {}
+  BatchNorm(Index channels, float epsilon, StatisticId statistic, bool is_first_call)
+      : channels_(channels),
+        epsilon_(epsilon),
+        statistic_(statistic),
+        is_first_call_(is_first_call) {}
 
   std::string describe() const override { return "batch-norm"; }
   bool takes_epilogue() const override { return true; }
@@ -29,6 +32,8 @@ class BatchNorm : public Layer {
       const StatisticTensors& statistic = pass.statistic(statistic_);
       const Tensor coefficients = pass.kept("coefficients") =
           pass.temporary(DType::f32, {4, channels_});
+      const Tensor drift = is_first_call_ ? statistic.drift : pass.temporary_like(statistic.drift);
+      const Tensor squares = is_first_call_ ? statistic.drift_squares : pass.temporary_like(drift);
       pass.emit(BatchNormCoefficients{.epsilon = epsilon_,
                                       .own_row = pass.row() - group.first_row,
                                       .moments = table.slice(group.first_row, group.rows),
@@ -36,8 +41,12 @@ class BatchNorm : public Layer {
                                       .beta = pass.parameter(1).master,
                                       .running_mean = statistic.running_mean,
                                       .coefficients = coefficients,
-                                      .drift = statistic.drift,
-                                      .drift_squares = statistic.drift_squares});
+                                      .drift = drift,
+                                      .drift_squares = squares});
+      if (!is_first_call_) {
+        pass.emit(Add{statistic.drift, drift, statistic.drift});
+        pass.emit(Add{statistic.drift_squares, squares, statistic.drift_squares});
+      }
       emit_affine(pass, coefficients.row(0), coefficients.row(1));
       if (const Epilogue& epilogue = pass.node().epilogue; !epilogue.add) {
         pass.offer_recipe({epilogue.relu, pass.input(), coefficients.row(0), coefficients.row(1)});
@@ -84,8 +93,6 @@ class BatchNorm : public Layer {
   // The statistics are constants, so the input's gradient is the output's times the scale.
   void backward_frozen(Pass& pass) const {
     const StatisticTensors& statistic = pass.statistic(statistic_);
-    pass.emit(Zero{statistic.drift});
-    pass.emit(Zero{statistic.drift_squares});
     const Tensor zeros = pass.constant(std::vector<float>(channels_));
     // Its rows are factor / deviation, and two of zeros.
     const auto slopes_for = [&](const Tensor& factor) {
@@ -95,21 +102,27 @@ class BatchNorm : public Layer {
       pass.emit(Zero{slopes.row(2)});
       return slopes;
     };
-    const Tensor centred_sum = pass.temporary(DType::f32, {1, channels_});
-    pass.emit(ChannelSums{.dy = pass.output_gradient(),
-                          .mask = relu_mask(pass),
-                          .x = pass.input(),
-                          .mean = statistic.running_mean,
-                          .sum = pass.parameter(1).gradient,
-                          .centred_sum = centred_sum.row(0)});
-    pass.emit(Affine{.x = centred_sum,
-                     .scale = slopes_for(pass.constant(std::vector<float>(channels_, 1))).row(0),
-                     .y = pass.parameter(0).gradient.reshaped({1, channels_})});
+    if (pass.learns(0) || pass.learns(1)) {
+      const Tensor centred_sum = pass.temporary(DType::f32, {1, channels_});
+      pass.emit(ChannelSums{.dy = pass.output_gradient(),
+                            .mask = relu_mask(pass),
+                            .x = pass.input(),
+                            .mean = statistic.running_mean,
+                            .sum = pass.parameter(1).gradient,
+                            .centred_sum = centred_sum.row(0)});
+      pass.emit(Affine{.x = centred_sum,
+                       .scale = slopes_for(pass.constant(std::vector<float>(channels_, 1))).row(0),
+                       .y = pass.parameter(0).gradient.reshaped({1, channels_})});
+    }
     emit_affine_backward(pass, slopes_for(pass.parameter(0).master));
   }
 
   void forward_frozen(Pass& pass) const {
     const StatisticTensors& statistic = pass.statistic(statistic_);
+    if (pass.training()) {
+      pass.emit(Zero{statistic.drift});
+      pass.emit(Zero{statistic.drift_squares});
+    }
     const Tensor coefficients = pass.temporary(DType::f32, {2, channels_});
     pass.emit(FrozenCoefficients{.epsilon = epsilon_,
                                  .gamma = pass.parameter(0).master,
@@ -123,21 +136,38 @@ class BatchNorm : public Layer {
   Index channels_;
   float epsilon_;
   StatisticId statistic_;
+  bool is_first_call_;
 };
 
-}  // namespace
-
-Value Net::batch_norm(const std::string& name, const Value& x, float epsilon) const {
+Value build_batch_norm(const LayerRequest& request) {
+  const float epsilon = request.reals("epsilon", 1)[0];
+  if (epsilon < 0) reject("its epsilon is negative");
+  const std::string& name = request.layer.name;
+  const Value& x = request.x();
   const Shape shape{x.channels()};
-  const ParameterId gamma = add_parameter({name + ".weight", Parameter::Role::gamma, shape});
-  const ParameterId beta = add_parameter({name + ".bias", Parameter::Role::beta, shape});
-  const auto statistic = static_cast<StatisticId>(graph_->statistics.size());
-  graph_->statistics.push_back({full_name(name), x.channels(), x.shape.rows()});
-  return add_node({.name = name,
-                   .layer = std::make_shared<BatchNorm>(x.channels(), epsilon, statistic),
-                   .inputs = {x},
-                   .parameters = {gamma, beta}},
-                  x.shape);
+  const ParameterId gamma =
+      request.parameter({.name = "weight", .shape = shape, .init = {.scale = 1}});
+  const ParameterId beta = request.parameter({.name = "bias", .shape = shape});
+
+  // The calls of a shared layer pool their values in one running statistic.
+  std::vector<Statistic>& statistics = request.net.graph().statistics;
+  const Index id = request.has("shared")
+                       ? std::ranges::find(statistics, name, &Statistic::layer) - statistics.begin()
+                       : std::ssize(statistics);
+  const bool is_first_call = id == std::ssize(statistics);
+  if (is_first_call) statistics.push_back({name, x.channels()});
+  if (statistics[id].channels != x.channels()) reject("it shares statistics of another size");
+  statistics[id].values_per_sample += x.shape.rows();
+  return request.outer.add_node(
+      {.name = name,
+       .layer = std::make_shared<BatchNorm>(x.channels(), epsilon, static_cast<StatisticId>(id),
+                                            is_first_call),
+       .inputs = {x},
+       .parameters = {gamma, beta}},
+      x.shape);
 }
 
+const LayerKind kBatchNorm{"batch-norm", build_batch_norm};
+
+}  // namespace
 }  // namespace lockstep

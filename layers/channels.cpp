@@ -1,6 +1,5 @@
-#include "kernels/base/error.h"
 #include "layers/graph/layer.h"
-#include "layers/graph/net.h"
+#include "layers/graph/layer_kind.h"
 #include "layers/graph/pass.h"
 
 namespace lockstep {
@@ -27,8 +26,10 @@ class Concatenate : public LocalLayer {
   void backward(Pass& pass) const override {
     Index first = margin_;
     for (int i = 0; i < std::ssize(pass.node().inputs); ++i) {
-      pass.emit(ShiftChannels{
-          .shift = -first, .source = pass.output_gradient(), .target = pass.input_gradient(i)});
+      if (pass.needs_gradient(i)) {
+        pass.emit(ShiftChannels{
+            .shift = -first, .source = pass.output_gradient(), .target = pass.input_gradient(i)});
+      }
       first += pass.input(i).shape().channels();
     }
   }
@@ -54,18 +55,24 @@ Value add_concatenate(const Net& net, const std::vector<Value>& parts, Index bef
                       first.with(axis, channels));
 }
 
+Value build_concatenate(const LayerRequest& request) {
+  return add_concatenate(request.net, request.inputs, 0, 0);
+}
+
+Value build_pad_channels(const LayerRequest& request) {
+  const std::vector<int> sides = request.integers("padding", 2, 0, LayerRequest::kMostExtent);
+  return add_concatenate(request.net, request.exactly(1), sides[0], sides[1]);
+}
+
+// The softmax of (0, z) is (1 - sigmoid(z), sigmoid(z)).
+Value build_odds(const LayerRequest& request) {
+  if (request.x().channels() != 1) return request.x();
+  return add_concatenate(request.net, request.inputs, 1, 0);
+}
+
+const LayerKind kConcatenate{"concatenate", build_concatenate};
+const LayerKind kPadChannels{"pad-channels", build_pad_channels};
+const LayerKind kOdds{"odds", build_odds};
+
 }  // namespace
-
-Value Net::concatenate(const std::vector<Value>& parts) const {
-  return add_concatenate(*this, parts, 0, 0);
-}
-
-Value Net::pad_channels(const Value& x, Index each_side) const {
-  return pad_channels(x, each_side, each_side);
-}
-
-Value Net::pad_channels(const Value& x, Index before, Index after) const {
-  return add_concatenate(*this, {x}, before, after);
-}
-
 }  // namespace lockstep

@@ -1,6 +1,8 @@
-#include "kernels/base/error.h"
+#include <cmath>
+
+#include "layers/bias.h"
 #include "layers/graph/layer.h"
-#include "layers/graph/net.h"
+#include "layers/graph/layer_kind.h"
 #include "layers/graph/pass.h"
 
 namespace lockstep {
@@ -8,19 +10,18 @@ namespace {
 
 class Conv : public LocalLayer {
  public:
-  Conv(const Window& window, int groups, Pair dilation)
-      : window_(window), groups_(groups), dilation_(dilation) {}
+  Conv(const Window& window, int groups) : window_(window), groups_(groups) {}
 
   std::string describe() const override {
     const std::string text =
-        "conv " + lockstep::describe(window_) + (is_dilated() ? ", dilated" : "");
+        "conv " + lockstep::describe(window_) + (window_.is_dilated() ? ", dilated" : "");
     return groups_ == 1 ? text : fmt::format("{}, {} groups", text, groups_);
   }
-  bool takes_padded_input() const override { return groups_ == 1 && !is_dilated(); }
+  bool takes_padded_input() const override { return groups_ == 1; }
 
  private:
   void forward(Pass& pass) const override {
-    Tensor filter = spread_filter(pass);
+    Tensor filter = pass.parameter(0).compute;
     if (is_padded(pass)) {
       const Tensor padded = widened(pass, filter);
       pass.emit(ShiftChannels{.zero_rest = true, .source = filter, .target = padded});
@@ -31,27 +32,14 @@ class Conv : public LocalLayer {
 
   void backward(Pass& pass) const override {
     const Tensor& dy = pass.output_gradient();
-    const Tensor& gradient = pass.parameter(0).gradient;
-    const Tensor dfilter = is_padded(pass) || is_dilated() ? widened(pass, gradient) : gradient;
-    pass.emit(ConvBackwardFilter{window_, groups_, pass.saved_input(), dy, dfilter});
-    if (is_padded(pass)) pass.emit(ShiftChannels{.source = dfilter, .target = gradient});
-    if (is_dilated())
-      pass.emit(
-          PickPixels{{.step = dilation_.rows}, {.step = dilation_.columns}, dfilter, gradient});
+    const ParameterTensors& filter = pass.parameter(0);
+    if (pass.learns(0)) {
+      const Tensor dfilter = is_padded(pass) ? widened(pass, filter.gradient) : filter.gradient;
+      pass.emit(ConvBackwardFilter{window_, groups_, pass.saved_input(), dy, dfilter});
+      if (is_padded(pass)) pass.emit(ShiftChannels{.source = dfilter, .target = filter.gradient});
+    }
     if (!pass.needs_gradient()) return;
-    pass.emit(ConvBackwardData{window_, groups_, dy, spread_filter(pass), pass.input_gradient()});
-  }
-
-  bool is_dilated() const { return dilation_.rows > 1 || dilation_.columns > 1; }
-
-  // Dilation is rare in classifiers, so it is a larger filter with zeros, and has no kernels.
-  Tensor spread_filter(Pass& pass) const {
-    const Tensor& filter = pass.parameter(0).compute;
-    if (!is_dilated()) return filter;
-    Tensor spread = widened(pass, filter);
-    pass.emit(
-        PickPixels{{.spread = dilation_.rows}, {.spread = dilation_.columns}, filter, spread});
-    return spread;
+    pass.emit(ConvBackwardData{window_, groups_, dy, filter.compute, pass.input_gradient()});
   }
 
   // Tensor cores want more channels than an image has, so the first filter is padded to match.
@@ -68,37 +56,39 @@ class Conv : public LocalLayer {
 
   Window window_;
   int groups_;
-  Pair dilation_;
 };
 
-}  // namespace
-
-Value Net::conv(const std::string& name, const Value& x, const ConvOptions& options) const {
-  return conv_over(name, x, make_window(options.window, options.stride, options.padding),
-                   {.filters = options.filters, .groups = options.groups, .bias = options.bias});
-}
-
-Value Net::conv_over(const std::string& name, const Value& x, const Window& window,
-                     const FilterOptions& options) const {
-  if (x.channels() % options.groups != 0 || options.filters % options.groups != 0) {
-    fail("the {} groups of {} do not divide its channels", options.groups, full_name(name));
-  }
-  const Index rows = ceil_div(window.rows.size, options.dilation.rows);
-  const Index columns = ceil_div(window.columns.size, options.dilation.columns);
-  const Index depth = x.channels() / options.groups;
+Value build_conv(const LayerRequest& request) {
+  const Value& x = request.image();
+  const std::string& name = request.layer.name;
+  const Window window = request.window();
+  const Index filters = request.outputs();
+  const int groups =
+      request.has("groups") ? request.integers("groups", 1, 1, LayerRequest::kMostExtent)[0] : 1;
+  if (x.channels() % groups != 0 || filters % groups != 0)
+    fail("the {} groups of {} do not divide its channels", groups, name);
+  const Index rows = window.rows.size;
+  const Index columns = window.columns.size;
+  const Index depth = x.channels() / groups;
   const Index fan_in = depth * rows * columns;
-  const ParameterId filter = add_parameter({.name = name + ".weight",
-                                            .role = Parameter::Role::filter,
-                                            .shape = {options.filters, rows, columns, depth},
-                                            .file_shape = {options.filters, depth, rows, columns},
-                                            .fan_in = fan_in});
-  const Value y =
-      add_node({.name = name,
-                .layer = std::make_shared<Conv>(window, options.groups, options.dilation),
-                .inputs = {x},
-                .parameters = {filter}},
-               slide(window, x, name).with(2, options.filters));
-  return options.bias ? bias(name, y, fan_in) : y;
+  const auto fan_out = static_cast<double>(filters * rows * columns);
+  const ParameterId filter =
+      request.parameter({.name = "weight",
+                         .shape = {filters, rows, columns, depth},
+                         .file_shape = {filters, depth, rows, columns},
+                         .init = request.has("fan-out") ? Initialiser{Initialiser::Kind::normal,
+                                                                      std::sqrt(2 / fan_out)}
+                                                        : Initialiser::by_fan_in(fan_in),
+                         .is_weight = true});
+  const Value y = request.outer.add_node({.name = name,
+                                          .layer = std::make_shared<Conv>(window, groups),
+                                          .inputs = {x},
+                                          .parameters = {filter}},
+                                         request.outer.slide(window, x, name).with(2, filters));
+  return with_bias(request, y, fan_in);
 }
 
+const LayerKind kConv{"conv", build_conv};
+
+}  // namespace
 }  // namespace lockstep

@@ -1,5 +1,6 @@
+#include "layers/bias.h"
 #include "layers/graph/layer.h"
-#include "layers/graph/net.h"
+#include "layers/graph/layer_kind.h"
 #include "layers/graph/pass.h"
 
 namespace lockstep {
@@ -23,26 +24,32 @@ class Dense : public LocalLayer {
   void backward(Pass& pass) const override {
     const ParameterTensors& weights = pass.parameter(0);
     const Tensor& dy = pass.output_gradient();
-    pass.emit(DenseBackwardWeights{as_matrix(pass.input()), dy, as_matrix(weights.gradient)});
+    if (pass.learns(0))
+      pass.emit(DenseBackwardWeights{as_matrix(pass.input()), dy, as_matrix(weights.gradient)});
     if (!pass.needs_gradient()) return;
     const Sink dx = pass.input_gradient();
     pass.emit(DenseBackwardData{dy, as_matrix(weights.compute), {as_matrix(dx), dx.accumulate}});
   }
 };
 
-}  // namespace
-
-Value Net::dense(const std::string& name, const Value& x, const DenseOptions& options) const {
+Value build_dense(const LayerRequest& request) {
+  const Value& x = request.x();
+  const Index outputs = request.outputs();
   const Index fan_in = x.shape.elements();
-  const ParameterId weights = add_parameter({.name = name + ".weight",
-                                             .role = Parameter::Role::dense_weights,
-                                             .shape = x.shape.batched(options.outputs),
-                                             .file_shape = {options.outputs, fan_in},
-                                             .fan_in = fan_in});
-  const Value y = add_node(
-      {.name = name, .layer = std::make_shared<Dense>(), .inputs = {x}, .parameters = {weights}},
-      {options.outputs});
-  return options.bias ? bias(name, y, fan_in) : y;
+  const ParameterId weights = request.parameter({.name = "weight",
+                                                 .shape = x.shape.batched(outputs),
+                                                 .file_shape = {outputs, fan_in},
+                                                 .init = Initialiser::by_fan_in(fan_in),
+                                                 .is_weight = true});
+  const Value y = request.outer.add_node({.name = request.layer.name,
+                                          .layer = std::make_shared<Dense>(),
+                                          .inputs = {x},
+                                          .parameters = {weights}},
+                                         {outputs});
+  return with_bias(request, y, fan_in);
 }
 
+const LayerKind kDense{"dense", build_dense};
+
+}  // namespace
 }  // namespace lockstep

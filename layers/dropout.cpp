@@ -1,6 +1,5 @@
-#include "kernels/base/error.h"
 #include "layers/graph/layer.h"
-#include "layers/graph/net.h"
+#include "layers/graph/layer_kind.h"
 #include "layers/graph/pass.h"
 
 namespace lockstep {
@@ -37,14 +36,19 @@ class Drop : public LocalLayer {
   float rate_;
 };
 
-}  // namespace
-
-Value Net::dropout(const Value& x, float rate) const {
-  rate = dropout_.value_or(rate);
+Value build_dropout(const LayerRequest& request) {
+  const float own_rate = request.reals("rate", 1)[0];
+  if (own_rate < 0 || own_rate >= 1) reject("its rate is {}", own_rate);
+  const Net& net = request.net;
+  const Value& x = request.x();
+  const float rate = net.dropout_rate(own_rate);
   if (rate == 0) return x;
-  graph_->has_dropout = true;
-  return add_node({.name = "dropout", .layer = std::make_shared<Drop>(rate), .inputs = {x}},
-                  x.shape);
+  net.graph().has_dropout = true;
+  return net.add_node({.name = "dropout", .layer = std::make_shared<Drop>(rate), .inputs = {x}},
+                      x.shape);
 }
 
+const LayerKind kDropout{"dropout", build_dropout};
+
+}  // namespace
 }  // namespace lockstep

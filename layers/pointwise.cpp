@@ -1,7 +1,7 @@
-#include "kernels/base/error.h"
+#include "layers/bias.h"
 #include "layers/graph/epilogue.h"
 #include "layers/graph/layer.h"
-#include "layers/graph/net.h"
+#include "layers/graph/layer_kind.h"
 
 namespace lockstep {
 namespace {
@@ -20,7 +20,7 @@ class Pointwise : public LocalLayer {
   }
 
   void backward(Pass& pass) const override {
-    if (has_bias_) {
+    if (has_bias_ && pass.learns(0)) {
       pass.emit(ChannelSums{.dy = pass.output_gradient(),
                             .mask = relu_mask(pass),
                             .sum = pass.parameter(0).gradient});
@@ -31,37 +31,42 @@ class Pointwise : public LocalLayer {
   bool has_bias_;
 };
 
+Value build_add(const LayerRequest& request) {
+  const Value& a = request.exactly(2)[0];
+  const Value& b = request.inputs[1];
+  if (a.shape != b.shape) {
+    fail("{} cannot add {} to {}", request.net.full_name("add"), a.shape.to_string(),
+         b.shape.to_string());
+  }
+  return request.net.add_node({.name = "add",
+                               .layer = std::make_shared<Pointwise>(false),
+                               .inputs = {a, b},
+                               .epilogue = {.add = true}},
+                              a.shape);
+}
+
+Value build_relu(const LayerRequest& request) {
+  return request.net.add_node({.name = "relu",
+                               .layer = std::make_shared<Pointwise>(false),
+                               .inputs = {request.x()},
+                               .epilogue = {.relu = true}},
+                              request.x().shape);
+}
+
+const LayerKind kAdd{"add", build_add};
+const LayerKind kRelu{"relu", build_relu};
+
 }  // namespace
 
-Value Net::bias(const std::string& name, const Value& x, Index fan_in) const {
-  const ParameterId shift = add_parameter({.name = name + ".bias",
-                                           .role = Parameter::Role::bias,
-                                           .shape = {x.channels()},
-                                           .fan_in = fan_in});
-  return add_node({.name = name,
-                   .layer = std::make_shared<Pointwise>(true),
-                   .inputs = {x},
-                   .parameters = {shift}},
-                  x.shape);
-}
-
-Value Net::add(const Value& a, const Value& b) const {
-  if (a.shape != b.shape) {
-    fail("{} cannot add {} to {}", full_name("add"), a.shape.to_string(), b.shape.to_string());
-  }
-  return add_node({.name = "add",
-                   .layer = std::make_shared<Pointwise>(false),
-                   .inputs = {a, b},
-                   .epilogue = {.add = true}},
-                  a.shape);
-}
-
-Value Net::relu(const Value& x) const {
-  return add_node({.name = "relu",
-                   .layer = std::make_shared<Pointwise>(false),
-                   .inputs = {x},
-                   .epilogue = {.relu = true}},
-                  x.shape);
+Value with_bias(const LayerRequest& request, const Value& y, Index fan_in) {
+  if (!request.has("bias")) return y;
+  const ParameterId shift = request.parameter(
+      {.name = "bias", .shape = {y.channels()}, .init = Initialiser::by_fan_in(fan_in)});
+  return request.outer.add_node({.name = request.layer.name,
+                                 .layer = std::make_shared<Pointwise>(true),
+                                 .inputs = {y},
+                                 .parameters = {shift}},
+                                y.shape);
 }
 
 }  // namespace lockstep

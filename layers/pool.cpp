@@ -1,6 +1,5 @@
-#include "kernels/base/error.h"
 #include "layers/graph/layer.h"
-#include "layers/graph/net.h"
+#include "layers/graph/layer_kind.h"
 #include "layers/graph/pass.h"
 
 namespace lockstep {
@@ -52,32 +51,32 @@ Value add_pool(const Net& net, const Value& x, const Window& window) {
                       net.slide(window, x, "pool"));
 }
 
-}  // namespace
-
-Value Net::max_pool(const Value& x, const PoolOptions& options) const {
-  return max_pool_over(x, make_window(options.window, options.stride, options.padding));
-}
-
-Value Net::average_pool(const Value& x, const PoolOptions& options) const {
-  return average_pool_over(x, make_window(options.window, options.stride, options.padding));
-}
-
 // A winner's place must fit into a byte, so a large window is taken one axis at a time.
-Value Net::max_pool_over(const Value& x, const Window& window) const {
+Value add_maximum(const Net& net, const Value& x, const Window& window) {
   constexpr Index kMostPlaces = 256;
   if (Index{window.rows.size} * window.columns.size <= kMostPlaces)
-    return add_pool<Maximum>(*this, x, window);
+    return add_pool<Maximum>(net, x, window);
   if (std::max(window.rows.size, window.columns.size) > kMostPlaces)
-    fail("{} has a window with a side of over {}", full_name("pool"), kMostPlaces);
-  return max_pool_over(max_pool_over(x, {.rows = window.rows}), {.columns = window.columns});
+    fail("{} has a window with a side of over {}", net.full_name("pool"), kMostPlaces);
+  return add_maximum(net, add_maximum(net, x, {.rows = window.rows}), {.columns = window.columns});
 }
 
-Value Net::average_pool_over(const Value& x, const Window& window) const {
-  return add_pool<Average>(*this, x, window);
+template <Value (*kAddPool)(const Net&, const Value&, const Window&)>
+Value build_pool(const LayerRequest& request) {
+  const Window window = request.window();
+  if (window.is_dilated()) reject("a pool cannot be dilated");
+  return kAddPool(request.net, request.image(), window);
 }
 
-Value Net::global_max_pool(const Value& x) const { return max_pool_over(x, whole_of(x)); }
+template <Value (*kAddPool)(const Net&, const Value&, const Window&)>
+Value build_global_pool(const LayerRequest& request) {
+  return kAddPool(request.net, request.image(), whole_of(request.image()));
+}
 
-Value Net::global_average_pool(const Value& x) const { return average_pool_over(x, whole_of(x)); }
+const LayerKind kMaxPool{"max-pool", build_pool<add_maximum>};
+const LayerKind kAveragePool{"average-pool", build_pool<add_pool<Average>>};
+const LayerKind kGlobalMaxPool{"global-max-pool", build_global_pool<add_maximum>};
+const LayerKind kGlobalAveragePool{"global-average-pool", build_global_pool<add_pool<Average>>};
 
+}  // namespace
 }  // namespace lockstep

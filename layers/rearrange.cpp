@@ -1,8 +1,7 @@
 #include <algorithm>
 
-#include "kernels/base/error.h"
 #include "layers/graph/layer.h"
-#include "layers/graph/net.h"
+#include "layers/graph/layer_kind.h"
 #include "layers/graph/pass.h"
 
 namespace lockstep {
@@ -34,7 +33,6 @@ class Transpose : public LocalLayer {
   }
 
   void backward(Pass& pass) const override {
-    if (!pass.needs_gradient()) return;
     std::array<int, 3> back{};
     for (int axis = 0; axis < 3; ++axis) back[order_[axis]] = axis;
     const Tensor dx = pass.temporary_like(pass.input());
@@ -56,7 +54,6 @@ class Pad : public LocalLayer {
   }
 
   void backward(Pass& pass) const override {
-    if (!pass.needs_gradient()) return;
     const Tensor dx = pass.temporary_like(pass.input());
     pass.emit(PickPixels{{before_.rows}, {before_.columns}, pass.output_gradient(), dx});
     pass.give_gradient(0, dx);
@@ -65,30 +62,51 @@ class Pad : public LocalLayer {
   Pair before_;
 };
 
-}  // namespace
-
-Value Net::reshape(const Value& x, const Shape& shape) const {
-  if (shape.elements() != x.shape.elements())
-    fail("{} cannot make {} of {}", full_name("reshape"), shape.to_string(), x.shape.to_string());
-  return add_node({.name = "reshape", .layer = std::make_shared<Reshape>(), .inputs = {x}}, shape);
+Value build_reshape(const LayerRequest& request) {
+  const Value& x = request.x();
+  Shape shape{x.shape.elements()};
+  if (request.has("shape")) {
+    const std::vector<int> extents = request.integers("shape", 3, 1, LayerRequest::kMostExtent);
+    shape = {extents[0], extents[1], extents[2]};
+    check_size(shape);
+  }
+  if (shape.elements() != x.shape.elements()) {
+    fail("{} cannot make {} of {}", request.net.full_name("reshape"), shape.to_string(),
+         x.shape.to_string());
+  }
+  return request.net.add_node(
+      {.name = "reshape", .layer = std::make_shared<Reshape>(), .inputs = {x}}, shape);
 }
 
-Value Net::permute(const Value& x, const std::array<int, 3>& order) const {
+Value build_permute(const LayerRequest& request) {
+  const std::vector<int> axes = request.integers("order", 3, 0, 2);
+  const std::array order{axes[0], axes[1], axes[2]};
+  const Value& x = request.image();
   if (!std::ranges::is_permutation(order, std::array{0, 1, 2}))
-    fail("{} must name each axis once", full_name("permute"));
-  return add_node({.name = "permute", .layer = std::make_shared<Transpose>(order), .inputs = {x}},
-                  {x.shape[order[0]], x.shape[order[1]], x.shape[order[2]]});
+    fail("{} must name each axis once", request.net.full_name("permute"));
+  return request.net.add_node(
+      {.name = "permute", .layer = std::make_shared<Transpose>(order), .inputs = {x}},
+      {x.shape[order[0]], x.shape[order[1]], x.shape[order[2]]});
 }
 
-Value Net::pad(const Value& x, Pair before, Pair after) const {
+Value build_pad(const LayerRequest& request) {
+  constexpr int kMost = LayerRequest::kMostWindow;
+  const std::vector<int> sides = request.integers("padding", 4, -kMost, kMost);
+  const Value& x = request.image();
   const auto extent = [&](Index size, Index first, Index last) {
     if (size + std::min<Index>(first, 0) + std::min<Index>(last, 0) < 1)
-      fail("{} leaves nothing of {}", full_name("pad"), x.shape.to_string());
+      fail("{} leaves nothing of {}", request.net.full_name("pad"), x.shape.to_string());
     return first + size + last;
   };
-  return add_node({.name = "pad", .layer = std::make_shared<Pad>(before), .inputs = {x}},
-                  {extent(x.shape[0], before.rows, after.rows),
-                   extent(x.shape[1], before.columns, after.columns), x.channels()});
+  return request.net.add_node(
+      {.name = "pad", .layer = std::make_shared<Pad>(Pair(sides[0], sides[2])), .inputs = {x}},
+      {extent(x.shape[0], sides[0], sides[1]), extent(x.shape[1], sides[2], sides[3]),
+       x.channels()});
 }
 
+const LayerKind kReshape{"reshape", build_reshape};
+const LayerKind kPermute{"permute", build_permute};
+const LayerKind kPad{"pad", build_pad};
+
+}  // namespace
 }  // namespace lockstep

@@ -1,6 +1,5 @@
-#include "kernels/base/error.h"
 #include "layers/graph/layer.h"
-#include "layers/graph/net.h"
+#include "layers/graph/layer_kind.h"
 #include "layers/graph/pass.h"
 
 namespace lockstep {
@@ -22,7 +21,6 @@ class Rescale : public LocalLayer {
   }
 
   void backward(Pass& pass) const override {
-    if (!pass.needs_gradient()) return;
     const Tensor dy = pass.output_gradient();
     pass.emit(Affine{.x = dy, .scale = pass.constant(scales_), .y = dy});
     pass.give_gradient(0, dy);
@@ -50,28 +48,38 @@ class Product : public LocalLayer {
   }
 };
 
-}  // namespace
-
-Value Net::rescale(const Value& x, std::vector<float> scales, std::vector<float> shifts) const {
-  for (std::vector<float>* values : {&scales, &shifts}) {
-    if (values->size() == 1) values->assign(x.channels(), float{values->front()});
-    if (std::ssize(*values) != x.channels())
-      fail("{} has {} values for {} channels", full_name("rescale"), values->size(), x.channels());
-  }
-  return add_node({.name = "rescale",
-                   .layer = std::make_shared<Rescale>(std::move(scales), std::move(shifts)),
-                   .inputs = {x}},
-                  x.shape);
+Value build_rescale(const LayerRequest& request) {
+  const Net& net = request.net;
+  const Value& x = request.x();
+  const auto for_each_channel = [&](const char* key) {
+    std::vector<float> values = request.reals(key);
+    if (values.size() == 1) values.assign(x.channels(), float{values.front()});
+    if (std::ssize(values) != x.channels())
+      fail("{} has {} values for {} channels", net.full_name("rescale"), values.size(),
+           x.channels());
+    return values;
+  };
+  return net.add_node(
+      {.name = "rescale",
+       .layer = std::make_shared<Rescale>(for_each_channel("scale"), for_each_channel("shift")),
+       .inputs = {x}},
+      x.shape);
 }
 
-Value Net::multiply(const Value& x, const Value& factor) const {
+Value build_multiply(const LayerRequest& request) {
+  const Value& x = request.exactly(2)[0];
+  const Value& factor = request.inputs[1];
   const bool is_gate = factor.shape.rows() == 1 && factor.channels() == x.channels();
   if (factor.shape != x.shape && !is_gate) {
-    fail("{} cannot multiply {} by {}", full_name("multiply"), x.shape.to_string(),
+    fail("{} cannot multiply {} by {}", request.net.full_name("multiply"), x.shape.to_string(),
          factor.shape.to_string());
   }
-  return add_node({.name = "multiply", .layer = std::make_shared<Product>(), .inputs = {x, factor}},
-                  x.shape);
+  return request.net.add_node(
+      {.name = "multiply", .layer = std::make_shared<Product>(), .inputs = {x, factor}}, x.shape);
 }
 
+const LayerKind kRescale{"rescale", build_rescale};
+const LayerKind kMultiply{"multiply", build_multiply};
+
+}  // namespace
 }  // namespace lockstep

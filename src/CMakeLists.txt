@@ -1,7 +1,7 @@
 add_library(lockstep_plan STATIC
   plan/arena_layout.cpp plan/batch_split.cpp plan/costs.cpp plan/evaluation_step.cpp
   plan/input_packet.cpp plan/lane_order.cpp plan/local_sum.cpp plan/memory_fit.cpp
-  plan/memory_plan.cpp plan/model_tensors.cpp plan/reduction.cpp plan/route.cpp plan/split_head.cpp
+  plan/memory_plan.cpp plan/model_tensors.cpp plan/reduction.cpp plan/route.cpp
   plan/stamps.cpp plan/sum_tree.cpp plan/training_step.cpp plan/update.cpp)
 target_link_libraries(lockstep_plan PUBLIC lockstep_layers)
 

@@ -12,22 +12,23 @@ constexpr Index kRowMultiple = 8;  // as tensor cores want it
 std::optional<Classifier> find_classifier(const Graph& graph) {
   Classifier found{.first_node = std::ssize(graph.nodes),
                    .first_parameter = std::ssize(graph.parameters)};
-  const auto take = [&](Parameter::Role role) {
+  const auto take = [&](std::string_view kind) {
     if (found.first_node == 0) return false;
     const Node& node = graph.nodes[found.first_node - 1];
     const bool feeds_next = found.first_node == std::ssize(graph.nodes) ||
                             graph.nodes[found.first_node].inputs[0].id == node.output.id;
-    if (!feeds_next || node.epilogue.add || node.epilogue.relu ||
-        node.parameters != std::vector{static_cast<ParameterId>(found.first_parameter - 1)} ||
-        graph[node.parameters[0]].role != role) {
+    const std::vector own{static_cast<ParameterId>(found.first_parameter - 1)};
+    const auto reads_it = [&](const Node& reader) { return reader.parameters == own; };
+    if (!feeds_next || describe(node) != kind || !reads_it(node) ||
+        std::ranges::count_if(graph.nodes, reads_it) > 1) {
       return false;
     }
     --found.first_node;
     --found.first_parameter;
     return true;
   };
-  take(Parameter::Role::bias);
-  return take(Parameter::Role::dense_weights) ? std::optional(found) : std::nullopt;
+  take("bias");
+  return take("dense") ? std::optional(found) : std::nullopt;
 }
 
 void split_classifier(Graph& graph, int rank, int ranks) {

@@ -20,6 +20,7 @@ Tensor relu_mask(Pass& pass) { return pass.kept("mask"); }
 
 void emit_affine_backward(Pass& pass, const Tensor& slopes) {
   const Epilogue& epilogue = pass.node().epilogue;
+  if (!pass.needs_gradient(0) && !(epilogue.add && pass.needs_gradient(1))) return;
   const Tensor dy = pass.output_gradient();
   // One result overwrites dy, which is still in cache.
   const Tensor dx = epilogue.add ? pass.temporary_like(dy) : dy;

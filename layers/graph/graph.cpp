@@ -1,8 +1,15 @@
 #include "layers/graph/graph.h"
 
+#include <algorithm>
+#include <cmath>
+
 #include "layers/graph/layer.h"
 
 namespace lockstep {
+
+Initialiser Initialiser::by_fan_in(Index fan_in) {
+  return {Kind::uniform, 1 / std::sqrt(static_cast<double>(fan_in))};
+}
 
 Range Parameter::own_elements() const {
   if (own_rows.count == 0) return {0, file_shape.elements()};
@@ -30,6 +37,17 @@ std::vector<int> Graph::reader_counts() const {
     for (const Value& value : node.inputs) ++counts[value.id];
   }
   return counts;
+}
+
+std::vector<bool> Graph::gradient_needs() const {
+  std::vector<bool> needs(values);
+  for (const Node& node : nodes) {
+    needs[node.output.id] =
+        std::ranges::any_of(node.parameters,
+                            [&](ParameterId id) { return !(*this)[id].is_frozen; }) ||
+        std::ranges::any_of(node.inputs, [&](const Value& x) -> bool { return needs[x.id]; });
+  }
+  return needs;
 }
 
 std::string describe(const Node& node) {

@@ -7,6 +7,7 @@
 
 #include "kernels/base/range.h"
 #include "kernels/base/shape.h"
+#include "layers/graph/description.h"
 
 namespace lockstep {
 
@@ -23,21 +24,30 @@ struct Value {
 enum class ParameterId : int {};
 enum class StatisticId : int {};
 
-struct Parameter {
-  enum class Role { filter, dense_weights, bias, gamma, beta };
+// How a parameter starts, unless the run asks for Xavier's rule.
+struct Initialiser {
+  enum class Kind { constant, uniform, normal };
 
+  Kind kind = Kind::constant;
+  double scale = 0;  // the value, the bound or the standard deviation
+
+  static Initialiser by_fan_in(Index fan_in);  // PyTorch's default
+};
+
+// Several nodes may read one; its gradient is then the sum of theirs.
+struct Parameter {
   std::string name;  // PyTorch's
-  Role role = Role::filter;
   Shape shape;       // as the kernels see it: with four axes, channels come last
   Shape file_shape;  // as PyTorch sees it: channels come second, and dense weights are flat
-  Index fan_in = 0;
+  Initialiser init;
+  // A filter or a matrix: it decays, LARS adapts its rate, and an engine holds it rounded.
+  bool is_weight = false;
   // Of a split classifier: the rows of `file_shape` that this rank has. They are the first rows of
   // `shape`, which is the same on all ranks; the rest of it is zero.
   Range own_rows;
   bool is_frozen = false;
 
   Range own_elements() const;  // among those of `file_shape`
-  bool is_weight() const { return role == Role::filter || role == Role::dense_weights; }
 };
 
 // The running mean and variance of one batch norm.
@@ -78,7 +88,9 @@ struct Graph {
   std::vector<Node> nodes;
   std::vector<Parameter> parameters;
   std::vector<Statistic> statistics;
-  // Kaiming initialisation draws filters as torchvision's ResNets do, not as a bare Conv2d does.
+  Description description;       // from which all of the above can be built again
+  std::vector<Value> described;  // the outputs of its layers
+  // Convolutions that are added from now on start as torchvision's ResNets do.
   bool filters_by_fan_out = false;
   bool has_dropout = false;
   std::optional<Classifier> split_classifier;  // if the ranks split it by class
@@ -90,6 +102,10 @@ struct Graph {
   Index replicated_nodes() const;
   Index replicated_parameters() const;
   std::vector<int> reader_counts() const;  // by value id
+  // By value id: whether a parameter that learns comes before it.
+  std::vector<bool> gradient_needs() const;
+  // As DescribedLayer::inputs counts.
+  const Value& output_of(int layer) const { return layer == 0 ? input : described[layer - 1]; }
 };
 
 inline std::string backward_label(const Node& node) { return node.name + " backward"; }

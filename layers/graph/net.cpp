@@ -1,6 +1,6 @@
 #include "layers/graph/net.h"
 
-#include "kernels/base/error.h"
+#include "layers/graph/layer_kind.h"
 
 namespace lockstep {
 
@@ -12,6 +12,38 @@ Net Net::operator/(const std::string& scope) const {
 
 std::string Net::full_name(const std::string& name) const {
   return scope_.empty() ? name : scope_ + "." + name;
+}
+
+// A node that was added by hand has no kind, so a description with it cannot be built again.
+int Net::number_of(const Value& value) const {
+  for (auto number = static_cast<int>(graph_->described.size()); number >= 0; --number) {
+    if (graph_->output_of(number).id == value.id) return number;
+  }
+  graph_->description.push_back({.kind = "unregistered", .inputs = {0}});
+  graph_->described.push_back(value);
+  return static_cast<int>(graph_->described.size());
+}
+
+Value Net::layer(const std::string& kind, const std::string& name, const std::vector<Value>& inputs,
+                 LayerSettings settings) const {
+  DescribedLayer layer{kind, name.empty() ? scope_ : full_name(name), {}, std::move(settings)};
+  for (const Value& input : inputs) layer.inputs.push_back(number_of(input));
+  return add_layer(layer);
+}
+
+Value Net::add_layer(const DescribedLayer& layer, Index classes) const {
+  const Net outer(*graph_, dropout_);
+  LayerRequest request{outer, outer / layer.name, layer, {}, classes};
+  if (layer.inputs.empty()) reject("it has no input");
+  for (const int input : layer.inputs) {
+    if (input < 0 || input > std::ssize(graph_->described))
+      reject("it reads a layer that comes later");
+    request.inputs.push_back(graph_->output_of(input));
+  }
+  const Value y = LayerKind::find(layer.kind)(request);
+  graph_->description.push_back(layer);
+  graph_->described.push_back(y);
+  return y;
 }
 
 ParameterId Net::add_parameter(Parameter parameter) const {

@@ -27,10 +27,9 @@ struct ConvOptions {
   bool bias = false;
 };
 
-// For a convolution over any Window, whose size includes the gaps of a dilation.
+// For a convolution over any Window.
 struct FilterOptions {
   Index filters = 0;
-  Pair dilation = 1;
   int groups = 1;
   bool bias = false;
 };
@@ -55,29 +54,32 @@ class Net {
   Net operator/(const std::string& scope) const;
   Net operator/(int scope) const { return *this / std::to_string(scope); }
 
-  // Each of these is defined beside its layer.
+  // Any registered kind. With an empty name, the layer takes that of the scope.
+  Value layer(const std::string& kind, const std::string& name, const std::vector<Value>& inputs,
+              LayerSettings settings = {}) const;
+  // `classes` is for a layer that does not say how many outputs it has.
+  Value add_layer(const DescribedLayer& layer, Index classes = 0) const;
+
+  // Short forms of `layer`.
   Value conv(const std::string& name, const Value& x, const ConvOptions& options) const;
   Value conv_over(const std::string& name, const Value& x, const Window& window,
                   const FilterOptions& options) const;
   Value dense(const std::string& name, const Value& x, const DenseOptions& options) const;
   Value batch_norm(const std::string& name, const Value& x, float epsilon = 1e-5F) const;
-  Value bias(const std::string& name, const Value& x, Index fan_in) const;
   Value add(const Value& a, const Value& b) const;
   Value relu(const Value& x) const;
   Value activation(const Value& x, const Activation& function) const;
   // One value serves all channels.
-  Value rescale(const Value& x, std::vector<float> scales, std::vector<float> shifts) const;
+  Value rescale(const Value& x, const std::vector<float>& scales,
+                const std::vector<float>& shifts) const;
   // The factor has x's shape, or one value for each channel.
   Value multiply(const Value& x, const Value& factor) const;
   Value max_pool(const Value& x, const PoolOptions& options) const;
   Value average_pool(const Value& x, const PoolOptions& options) const;
-  Value max_pool_over(const Value& x, const Window& window) const;
-  Value average_pool_over(const Value& x, const Window& window) const;
   Value global_max_pool(const Value& x) const;
   Value global_average_pool(const Value& x) const;
   Value concatenate(const std::vector<Value>& parts) const;
   Value pad_channels(const Value& x, Index each_side) const;
-  Value pad_channels(const Value& x, Index before, Index after) const;
   Value pad(const Value& x, Pair before, Pair after) const;  // negative numbers crop
   Value reshape(const Value& x, const Shape& shape) const;
   Value permute(const Value& x, const std::array<int, 3>& order) const;
@@ -85,6 +87,7 @@ class Net {
 
   // For layers' own use.
   Graph& graph() const { return *graph_; }
+  float dropout_rate(float own) const { return dropout_.value_or(own); }
   std::string full_name(const std::string& name) const;
   ParameterId add_parameter(Parameter parameter) const;
   // Gives the node its scope's prefix and an output of `shape`.
@@ -93,13 +96,19 @@ class Net {
   Shape slide(const Window& window, const Value& x, const std::string& name) const;
 
  private:
+  int number_of(const Value& value) const;
+
   Graph* graph_;
   std::optional<float> dropout_;
   std::string scope_;
 };
 
+// In the order of Activation::Kind. Files hold these names.
+constexpr std::array<std::string_view, 13> kActivationNames{
+    "linear", "rectifier", "elu",      "hard-sigmoid", "hard-swish", "sigmoid",    "swish",
+    "tanh",   "gelu",      "softplus", "softsign",     "mish",       "exponential"};
+
 Window make_window(Pair size, int stride, Pair padding);
 std::string describe(const Window& window);  // "3x3 /2"
-std::optional<Activation::Kind> activation_named(std::string_view name);
 
 }  // namespace lockstep

@@ -1,14 +1,18 @@
 #include "layers/graph/pass.h"
 
+#include "layers/graph/layer.h"
+
 namespace lockstep {
 
 Pass::Pass(Program& program, const Graph& graph, Bindings bindings)
     : program_(&program),
+      graph_(&graph),
       bindings_(std::move(bindings)),
-      input_id_(graph.input.id),
+      needs_(graph.gradient_needs()),
+      has_gradient_(graph.parameters.size()),
       values_(graph.values),
       gradients_(graph.values) {
-  values_[input_id_] = bindings_.input;
+  values_[graph.input.id] = bindings_.input;
 }
 
 const ParameterTensors& Pass::parameter(int index) const {
@@ -49,8 +53,6 @@ const Tensor& Pass::output_gradient() {
   return gradient;
 }
 
-bool Pass::needs_gradient(int index) const { return node_->inputs[index].id != input_id_; }
-
 Sink Pass::input_gradient(int index) {
   Tensor& gradient = gradients_[node_->inputs[index].id];
   if (gradient) return {gradient, true};
@@ -65,6 +67,40 @@ void Pass::give_gradient(int index, const Tensor& gradient) {
   } else {
     sum = gradient;
   }
+}
+
+void Pass::open_gradients() {
+  for (int i = 0; i < std::ssize(node_->parameters); ++i) {
+    const auto id = static_cast<int>(node_->parameters[i]);
+    Tensor& gradient = bindings_.parameters[id].gradient;
+    if (!learns(i) && !has_gradient_[id]) emit(Zero{gradient});
+    if (!learns(i) || has_gradient_[id])
+      set_aside_[id] = std::exchange(gradient, temporary_like(gradient));
+    has_gradient_[id] = true;
+  }
+}
+
+void Pass::close_gradients() {
+  for (const auto& [id, sum] : std::exchange(set_aside_, {})) {
+    const Tensor spare = std::exchange(bindings_.parameters[id].gradient, sum);
+    if (!graph_->parameters[id].is_frozen) emit(Add{.a = sum, .b = spare, .sum = sum});
+  }
+}
+
+void Wave::forward(const Node& node) {
+  program->set_label(node.name);
+  for (Pass& pass : passes) pass.move_to(node);
+  node.layer->forward(*this);
+}
+
+void Wave::backward(const Node& node) {
+  program->set_label(backward_label(node));
+  for (Pass& pass : passes) {
+    pass.move_to(node);
+    pass.open_gradients();
+  }
+  if (passes.front().needs_[node.output.id]) node.layer->backward(*this);
+  for (Pass& pass : passes) pass.close_gradients();
 }
 
 Tensor Wave::make_table(Index vectors, Index channels) const {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <string_view>
 #include <vector>
@@ -21,6 +22,14 @@ struct StatisticTensors {
   Tensor drift, drift_squares;  // as gradients are: see BatchNormCoefficients
 };
 
+// What a loss reads and writes for one micro-batch.
+struct Scoring {
+  Tensor labels;
+  Tensor results;     // SampleResult records; optional
+  Tensor totals;      // f32: sums over the samples; in training
+  Tensor prediction;  // f32; optional, in evaluation
+};
+
 // One micro-batch on its way through the graph. A layer sees it at its own node.
 class Pass {
  public:
@@ -36,6 +45,7 @@ class Pass {
     bool recomputes = false;  // see `offer_recipe`
     Tensor input;
     Tensor sample_keys;
+    Scoring scoring;
     Index row = 0;  // in its wave's tables
     Group group;
     std::vector<ParameterTensors> parameters;
@@ -51,7 +61,10 @@ class Pass {
   Index row() const { return bindings_.row; }
   const Group& group() const { return bindings_.group; }
   const Tensor& sample_keys() const { return bindings_.sample_keys; }
+  const Scoring& scoring() const { return bindings_.scoring; }
   const ParameterTensors& parameter(int index) const;  // of this node
+  // If not, a layer need not write that parameter's gradient.
+  bool learns(int index) const { return !(*graph_)[node_->parameters[index]].is_frozen; }
   const StatisticTensors& statistic(StatisticId id) const;
 
   void emit(Op op) { program_->emit(std::move(op)); }
@@ -73,20 +86,38 @@ class Pass {
 
   // Belongs to this node alone, which may overwrite it.
   const Tensor& output_gradient();
-  bool needs_gradient(int index = 0) const;
+  bool needs_gradient(int index = 0) const { return needs_[node_->inputs[index].id]; }
   // Where to put an input's gradient. It accumulates if another reader came first.
   Sink input_gradient(int index = 0);
   // The same for an op that cannot accumulate: hands over the tensor that it wrote.
   void give_gradient(int index, const Tensor& gradient);
 
  private:
+  friend struct Wave;
+
+  // Around a node's backward. A layer always overwrites the gradient that it is given, so where
+  // that must not happen it is given a spare one.
+  void open_gradients();
+  void close_gradients();
+
   Program* program_;
+  const Graph* graph_;
   Bindings bindings_;
   const Node* node_ = nullptr;
-  int input_id_;
+  std::vector<bool> needs_;                 // of a gradient, by value id
+  std::vector<bool> has_gradient_;          // by parameter id
+  std::map<int, Tensor> set_aside_;         // gradients, by parameter id
   std::vector<Tensor> values_, gradients_;  // by value id
   std::map<int, Affine> recipes_;           // by value id
   std::map<std::pair<int, std::string_view>, Tensor> kept_;
+};
+
+// All ranks take one micro-batch each through parameters that are split among them. Pass i of a
+// wave belongs to its round i; a rank that has no more passes still serves the others' rounds.
+struct Round {
+  std::vector<Index> samples;                // by rank
+  std::vector<ParameterTensors> parameters;  // the split ones
+  std::function<void()> add_gradients;       // to those of earlier rounds; only in training
 };
 
 // Micro-batches that go through each layer together, because batch norm pools over them.
@@ -95,7 +126,14 @@ struct Wave {
   Program* program = nullptr;
   std::vector<Pass> passes;
   Index rows = 0;
-  Index rows_per_rank = 0;  // 0 where no group crosses ranks
+  Index rows_per_rank = 0;    // 0 where no group crosses ranks
+  std::vector<Round> rounds;  // only with a split classifier
+  Tensor update_state;        // in training; it holds the loss scale
+  float sample_weight = 1;    // in the loss of the whole step
+
+  void forward(const Node& node);
+  // The layer is left out if nothing in it or before it learns.
+  void backward(const Node& node);
 
   // f32 [rows, vectors, channels]
   Tensor make_table(Index vectors, Index channels) const;

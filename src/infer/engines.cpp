@@ -14,7 +14,7 @@ void export_engine(const std::filesystem::path& path, Precision precision, const
                    const Graph& graph, Weights weights) {
   std::set<std::string> rounded;
   for (const Parameter& parameter : graph.parameters) {
-    if (parameter.is_weight()) rounded.insert(parameter.name);
+    if (parameter.is_weight) rounded.insert(parameter.name);
   }
   io::write_engine(path, {card.to_json(), name_of(precision), std::move(weights)}, rounded);
 }

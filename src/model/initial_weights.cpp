@@ -15,25 +15,24 @@ void fill_uniform(std::vector<float>& values, Index first, Random random, double
   }
 }
 
-void initialise(std::vector<float>& values, const Parameter& parameter, const Graph& graph,
-                Init init, Random random) {
-  using Role = Parameter::Role;
-  if (parameter.role == Role::gamma) std::ranges::fill(values, 1.0F);
-  if (parameter.role == Role::gamma || parameter.role == Role::beta) return;
-
+// Xavier's rule draws the weights, and sets what else is random to zero.
+Initialiser by_xavier(const Parameter& parameter) {
+  if (parameter.init.kind == Initialiser::Kind::constant) return parameter.init;
+  if (!parameter.is_weight) return {};
   const Shape& shape = parameter.file_shape;
-  const Index first = parameter.own_elements().first;
-  const auto fan_in = static_cast<double>(parameter.fan_in);
-  const double fan_out =
-      parameter.is_weight() ? static_cast<double>(shape.with(1, 1).elements()) : 0;
-  if (init == Init::xavier) {
-    if (parameter.is_weight())
-      fill_uniform(values, first, random, std::sqrt(6 / (fan_in + fan_out)));
-  } else if (parameter.role == Role::filter && graph.filters_by_fan_out) {
-    const auto deviation = static_cast<float>(std::sqrt(2 / fan_out));
-    for (std::size_t i = 0; i < values.size(); ++i) values[i] = deviation * random.at(i).normal();
+  const Index fans = shape.with(0, 1).elements() + shape.with(1, 1).elements();
+  return {Initialiser::Kind::uniform, std::sqrt(6 / static_cast<double>(fans))};
+}
+
+void initialise(std::vector<float>& values, Index first, const Initialiser& init, Random random) {
+  const auto scale = static_cast<float>(init.scale);
+  if (init.kind == Initialiser::Kind::uniform) {
+    fill_uniform(values, first, random, init.scale);
+  } else if (init.kind == Initialiser::Kind::normal) {
+    for (std::size_t i = 0; i < values.size(); ++i)
+      values[i] = scale * random.at(first + i).normal();
   } else {
-    fill_uniform(values, first, random, 1 / std::sqrt(fan_in));  // PyTorch's default
+    std::ranges::fill(values, scale);
   }
 }
 
@@ -46,7 +45,9 @@ Weights initial_weights(const Graph& graph, Init init, std::uint64_t seed) {
     values.resize(own_elements(graph, i, shape).count);
     if (i < graph.parameters.size()) {
       const Random random = Random(seed, Purpose::weights).at(io::hash_of(name));
-      initialise(values, graph.parameters[i], graph, init, random);
+      const Parameter& parameter = graph.parameters[i];
+      initialise(values, parameter.own_elements().first,
+                 init == Init::xavier ? by_xavier(parameter) : parameter.init, random);
     } else if (name.ends_with("running_var")) {
       std::ranges::fill(values, 1.0F);
     }

@@ -24,13 +24,12 @@ struct Bucket {
 // 16-bit weights. Parameters lie in the order in which backward finishes them, so a bucket is a
 // slice and fusing copies nothing.
 //
-// The first bucket opens with what forward adds up over the batch: loss, hits and batch-norm
+// The first bucket opens with what forward adds up over the batch: the loss's totals and batch-norm
 // statistics. They ride with the gradients and cost no collective of their own. Where
 // gradients are treated differently they lie apart, and a split classifier, whose gradient is not
 // summed at all, has the next bucket to itself.
 struct ArenaLayout {
   static constexpr Index kAlignment = 64;
-  static constexpr Range kTotals{0, 3};
 
   ArenaLayout(const Graph& graph, const BucketOptions& options);
 

@@ -1,7 +1,6 @@
 #include "src/plan/evaluation_step.h"
 
-#include "layers/graph/layer.h"
-#include "src/plan/split_head.h"
+#include "layers/losses/loss.h"
 
 namespace lockstep {
 namespace {
@@ -24,27 +23,17 @@ EvaluationStep::EvaluationStep(const ModelTensors& model, InputPacket packet,
     : input(std::move(packet)), results(Tensor::records<SampleResult>(input.labels.elements())) {
   const Graph& graph = *model.graph;
   const Index samples = input.labels.elements();
-  const Shape shape = graph.logits().shape.batched(samples);
-  if (keeps_logits) logits = Tensor(DType::f32, shape);
+  if (keeps_logits) logits = Tensor(DType::f32, graph.logits().shape.batched(samples));
+  Pass::Bindings bindings = model.start_pass(program, input, {0, samples});
+  bindings.scoring.results = results;
+  bindings.scoring.prediction = logits;
   Wave wave{.program = &program};
-  Pass& pass =
-      wave.passes.emplace_back(program, graph, model.start_pass(program, input, {0, samples}));
-  for (const Node& node : std::span(graph.nodes).first(graph.replicated_nodes())) {
-    program.set_label(node.name);
-    pass.move_to(node);
-    node.layer->forward(wave);
-  }
+  wave.passes.emplace_back(program, graph, std::move(bindings));
   if (const auto& split = graph.split_classifier) {
-    SplitHead head(program, model, split->rank, std::vector(split->ranks, samples), &pass,
-                   input.labels);
-    head.emit_loss({.results = results});
-    if (logits) head.emit_whole_logits(logits);
-  } else {
-    program.set_label("loss");
-    const Tensor wide = logits ? logits : program.temporary(DType::f32, shape);
-    program.emit(Convert{pass.output(), wide});
-    program.emit(CrossEntropy{.logits = wide, .labels = input.labels, .results = results});
+    wave.rounds.push_back(
+        {std::vector(split->ranks, samples), model.parameters_from(split->first_parameter)});
   }
+  ScoredNetwork(graph, 0).forward(wave);
   if (engine) optimise(program, model, *engine);
 }
 

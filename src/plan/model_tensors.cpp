@@ -32,23 +32,29 @@ ModelTensors::ModelTensors(const Graph& graph, const BucketOptions& buckets,
   }
 }
 
+std::vector<ParameterTensors> ModelTensors::parameters_from(Index first) const {
+  std::vector<ParameterTensors> parameters;
+  for (Index id = first; id < std::ssize(graph->parameters); ++id) {
+    const auto within = [&](const Tensor& arena) {
+      return slice(arena, layout.parameters[id]).reshaped(graph->parameters[id].shape);
+    };
+    parameters.push_back({within(weights), within(narrow_weights ? narrow_weights : weights)});
+  }
+  return parameters;
+}
+
 Pass::Bindings ModelTensors::start_pass(Program& program, const InputPacket& packet,
                                         Range samples) const {
   Pass::Bindings bindings{
       .input = program.temporary(format.activations,
                                  padded_input(*graph, format).batched(samples.count)),
-      .sample_keys = slice(packet.sample_keys, samples)};
+      .sample_keys = slice(packet.sample_keys, samples),
+      .scoring = {.labels = slice(packet.labels, samples)}};
   program.set_label("input");
   program.emit(
       PrepareImages{packet.pixels, slice(packet.views, samples), normalization, bindings.input});
 
-  for (std::size_t id = 0; id < graph->parameters.size(); ++id) {
-    const auto within = [&](const Tensor& arena) {
-      return slice(arena, layout.parameters[id]).reshaped(graph->parameters[id].shape);
-    };
-    bindings.parameters.push_back(
-        {within(weights), within(narrow_weights ? narrow_weights : weights)});
-  }
+  bindings.parameters = parameters_from(0);
   for (std::size_t id = 0; id < graph->statistics.size(); ++id) {
     const Range channels = layout.statistics[id];
     bindings.statistics.push_back({slice(running_mean, channels), slice(running_variance, channels),

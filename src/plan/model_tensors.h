@@ -17,6 +17,7 @@ struct ModelTensors {
 
   // Prepares `samples` of the packet's images, and binds a pass to them and to the weights.
   Pass::Bindings start_pass(Program& program, const InputPacket& packet, Range samples) const;
+  std::vector<ParameterTensors> parameters_from(Index first) const;  // without gradients
 
   const Graph* graph;
   ArenaLayout layout;

@@ -1,9 +1,8 @@
 #include "src/plan/training_step.h"
 
 #include "kernels/base/error.h"
-#include "layers/graph/layer.h"
+#include "layers/losses/loss.h"
 #include "src/plan/local_sum.h"
-#include "src/plan/split_head.h"
 
 namespace lockstep {
 namespace {
@@ -14,6 +13,7 @@ class StepWriter {
       : step_(step),
         program_(step.program),
         graph_(*step.model.graph),
+        network_(graph_, options.label_smoothing),
         layout_(step.model.layout),
         options_(options),
         rank_(topology.rank),
@@ -43,24 +43,14 @@ class StepWriter {
   }
 
   void write() {
+    step_.totals = step_.optimizer.sums.slice(0, network_.totals());
     const std::vector<Range> waves = step_.split.waves_of(rank_);
     for (const Range& numbers : waves) {  // several waves accumulate gradients
       Wave wave = start_wave(numbers);
-      for (const Node& node : std::span(graph_.nodes).first(graph_.replicated_nodes())) {
-        move_to(wave, node, node.name);
-        node.layer->forward(wave);
-      }
-      if (graph_.split_classifier) {
-        emit_split_head(wave, numbers);
-      } else {
-        emit_loss(wave, numbers);
-      }
-
+      network_.forward(wave);
       int bucket = 0;
       for (Index at = std::ssize(graph_.nodes) - 1; at >= 0; --at) {
-        const Node& node = graph_.nodes[at];
-        move_to(wave, node, backward_label(node));
-        if (at < graph_.replicated_nodes()) node.layer->backward(wave);
+        if (at < graph_.replicated_nodes()) wave.backward(graph_.nodes[at]);
         for (; bucket < buckets() && layout_.buckets[bucket].last_node >= at; ++bucket) {
           add_locally(bucket, numbers);
           if (options_.overlap && numbers == waves.back()) add_across_ranks(bucket);
@@ -91,7 +81,9 @@ class StepWriter {
     };
     Wave wave{.program = &program_,
               .rows = rows_per_rank == 0 ? numbers.count : rows_per_rank * split.ranks(),
-              .rows_per_rank = rows_per_rank};
+              .rows_per_rank = rows_per_rank,
+              .update_state = step_.optimizer.state,
+              .sample_weight = 1.0F / static_cast<float>(options_.batch.batch)};
     written_.clear();
     for (Index number = numbers.first; number < numbers.end(); ++number) {
       Pass::Bindings bindings =
@@ -106,6 +98,7 @@ class StepWriter {
       bind_gradients(bindings);
       wave.passes.emplace_back(program_, graph_, std::move(bindings));
     }
+    if (graph_.split_classifier) wave.rounds = rounds_of(numbers);
     return wave;
   }
 
@@ -120,6 +113,7 @@ class StepWriter {
     for (int bucket = 0; bucket < buckets(); ++bucket)
       written.push_back(layout_.is_classifier(bucket) ? Tensor()
                                                       : local_sums_[bucket].open(program_));
+    bindings.scoring.totals = written[0].slice(0, network_.totals());
     for (Index id = 0; id < graph_.replicated_parameters(); ++id) {
       bindings.parameters[id].gradient = gradient_in(written[layout_.bucket_of[id]], id);
     }
@@ -131,59 +125,31 @@ class StepWriter {
     }
   }
 
-  void move_to(Wave& wave, const Node& node, std::string label) {
-    program_.set_label(std::move(label));
-    for (Pass& pass : wave.passes) pass.move_to(node);
-  }
-
-  // For the wave's pass `i`, if there is one. The logits are left to the caller.
-  CrossEntropy loss_of(Range numbers, Index i) {
-    CrossEntropy loss{.smoothing = options_.label_smoothing,
-                      .gradient_weight = 1.0F / static_cast<float>(options_.batch.batch),
-                      .state = step_.optimizer.state};
-    if (i >= numbers.count) return loss;
-    loss.labels = slice(step_.input.labels, local_samples(numbers.first + i));
-    loss.results = program_.temporary(DType::u8, {loss.labels.elements(), sizeof(SampleResult)});
-    loss.totals = slice(written_[i][0], ArenaLayout::kTotals);
-    return loss;
-  }
-
-  void emit_loss(Wave& wave, Range numbers) {
-    program_.set_label("loss");
-    for (Index i = 0; i < numbers.count; ++i) {
-      CrossEntropy loss = loss_of(numbers, i);
-      loss.logits = wave.passes[i].output();
-      loss.dlogits = wave.passes[i].output_gradient();
-      program_.emit(loss);
-    }
-  }
-
   // Round j takes each rank's j-th micro-batch. After its last one, a rank still serves the rounds
   // of those that have more.
-  void emit_split_head(Wave& wave, Range numbers) {
+  std::vector<Round> rounds_of(Range numbers) {
     const BatchSplit& split = step_.split;
     const Range owned = split.owned_by(rank_);
     const Index first_round = numbers.first - owned.first;
-    const Index rounds =
+    const Index count =
         numbers.end() == owned.end() ? split.most_owned() - first_round : numbers.count;
+    const Index first_parameter = graph_.replicated_parameters();
     LocalSum& sum = local_sums_[layout_.bucket_of.back()];
-    for (Index i = 0; i < rounds; ++i) {
-      std::vector<Index> samples(split.ranks());
-      for (int rank = 0; rank < split.ranks(); ++rank) {
-        const Index number = split.owned_by(rank).first + first_round + i;
-        if (split.owned_by(rank).contains(number)) samples[rank] = split.samples_of(number).count;
-      }
-      const CrossEntropy loss = loss_of(numbers, i);
-      SplitHead head(program_, step_.model, rank_, samples,
-                     i < numbers.count ? &wave.passes[i] : nullptr, loss.labels);
-      head.emit_loss(loss);
+    std::vector<Round> rounds;
+    for (Index j = first_round; j < first_round + count; ++j) {
       const Tensor written = sum.open(program_);
-      std::vector<Tensor> gradients;
-      for (Index id = graph_.replicated_parameters(); id < std::ssize(graph_.parameters); ++id)
-        gradients.push_back(gradient_in(written, id));
-      head.emit_backward(gradients);
-      sum.add(program_, first_round + i, written);
+      Round round{std::vector<Index>(split.ranks()), step_.model.parameters_from(first_parameter),
+                  [this, &sum, j, written] { sum.add(program_, j, written); }};
+      for (int rank = 0; rank < split.ranks(); ++rank) {
+        const Index number = split.owned_by(rank).first + j;
+        if (split.owned_by(rank).contains(number))
+          round.samples[rank] = split.samples_of(number).count;
+      }
+      for (Index i = 0; i < std::ssize(round.parameters); ++i)
+        round.parameters[i].gradient = gradient_in(written, first_parameter + i);
+      rounds.push_back(std::move(round));
     }
+    return rounds;
   }
 
   void add_locally(int bucket, Range numbers) {
@@ -207,6 +173,7 @@ class StepWriter {
   TrainingStep& step_;
   Program& program_;
   const Graph& graph_;
+  ScoredNetwork network_;
   const ArenaLayout& layout_;
   const StepOptions& options_;
   int rank_;

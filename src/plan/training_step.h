@@ -38,6 +38,7 @@ struct TrainingStep {
   ModelTensors model;
   OptimizerTensors optimizer;
   InputPacket input;
+  Tensor totals;  // the loss's sums over the global batch, once a step has run
   Program program;
 };
 

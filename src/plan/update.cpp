@@ -14,7 +14,7 @@ ChunkTable make_chunks(const ModelTensors& model, const UpdateOptions& options) 
   ChunkTable table;
   for (std::int32_t id = 0; id < std::ssize(model.graph->parameters); ++id) {
     const Range place = model.layout.parameters[id];
-    const bool is_weight = model.graph->parameters[id].is_weight();
+    const bool is_weight = model.graph->parameters[id].is_weight;
     table.rules.push_back(
         {.first_chunk = static_cast<std::int32_t>(table.chunks.size()),
          .chunks = static_cast<std::int32_t>(ceil_div(place.count, Chunk::kMaxCount)),

@@ -77,8 +77,7 @@ Trainer::Trainer(Device& device, const mpi::Cluster& cluster, const Graph& graph
     return Feed::Wanted{step / steps_per_epoch, {first, plan_->samples.count}};
   });
   executor_.emplace(device, plan_->program, options_.timing);
-  std::vector outputs{slice(plan_->optimizer.sums, ArenaLayout::kTotals), plan_->optimizer.state,
-                      executor_->stamps()};
+  std::vector outputs{plan_->totals, plan_->optimizer.state, executor_->stamps()};
   if (options_.timing == Timing::layers) outputs.push_back(feed_->time_uploads());
   readback_.emplace(device, outputs);
   if (evaluator_) evaluator_->prepare(device);

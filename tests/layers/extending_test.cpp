@@ -3,6 +3,7 @@
 #include "io/samples/generated.h"
 #include "kernels/cpu/cpu_device.h"
 #include "layers/graph/layer.h"
+#include "layers/graph/layer_kind.h"
 #include "layers/graph/pass.h"
 #include "layers/passes/fuse_epilogues.h"
 #include "src/model/initial_weights.h"
@@ -36,13 +37,19 @@ class FirstChannels : public LocalLayer {
   }
 };
 
-Value first_channels(const Net& net, const Value& x, Index count) {
-  return net.add_node({.name = "first", .layer = std::make_shared<FirstChannels>(), .inputs = {x}},
-                      x.shape.with(2, count));
+Value build_first_channels(const LayerRequest& request) {
+  const Value& x = request.image();
+  return request.net.add_node(
+      {.name = "first", .layer = std::make_shared<FirstChannels>(), .inputs = {x}},
+      x.shape.with(2, request.integers("count", 1, 1, static_cast<int>(x.channels()))[0]));
 }
 
+const LayerKind kFirstChannels{"first-channels", build_first_channels};
+
 TEST(Gradients, FirstChannels) {
-  check_gradients([](const Net& net, const Value& x) { return first_channels(net, x, 3); });
+  check_gradients([](const Net& net, const Value& x) {
+    return net.layer("first-channels", "", {x}, {{"count", {3}}});
+  });
 }
 
 // Pauses the run once the loss is low enough.

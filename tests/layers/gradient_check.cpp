@@ -19,6 +19,7 @@ namespace {
 
 constexpr Index kBatch = 4;
 constexpr Index kClasses = 3;
+constexpr Index kLossPlace = 0;  // among the sums
 constexpr float kStep = 5e-3F;
 const Shape kImage{6, 5, 3};
 
@@ -89,18 +90,22 @@ double check_graph(Device& device, const Graph& graph, Surface surface) {
   const HostArena gradient = probe.sums_at(weights);
 
   // The loss is a float, so its last bit limits what a difference can show.
-  const double resolution =
-      FLT_EPSILON * gradient[ArenaLayout::kTotals.first] / kBatch / (2 * kStep);
+  const double resolution = FLT_EPSILON * gradient[kLossPlace] / kBatch / (2 * kStep);
 
   for (std::size_t id = 0; id < graph.parameters.size(); ++id) {
     const Range place = probe.step().model.layout.parameters[id];
+    if (graph.parameters[id].is_frozen) {
+      EXPECT_EQ(std::count(&gradient[place.first], &gradient[place.first] + place.count, 0.0F),
+                place.count);
+      continue;
+    }
     double error = 0;
     double size = 0;
     for (Index i = place.first; i < place.end(); i += 1 + place.count / 16) {
       const auto loss_at = [&](float shift) {
         HostArena shifted = weights;
         shifted[i] += shift;
-        return static_cast<double>(probe.sums_at(shifted)[ArenaLayout::kTotals.first]) / kBatch;
+        return static_cast<double>(probe.sums_at(shifted)[kLossPlace]) / kBatch;
       };
       const auto miss = [&](float left, float right) {
         return std::abs((loss_at(right) - loss_at(left)) / (right - left) - gradient[i]);
@@ -116,12 +121,13 @@ double check_graph(Device& device, const Graph& graph, Surface surface) {
     EXPECT_LT(std::sqrt(error / size), surface == Surface::smooth ? 2e-3 : 1e-2)
         << graph.parameters[id].name;
   }
-  return gradient[ArenaLayout::kTotals.first];
+  return gradient[kLossPlace];
 }
 
 }  // namespace
 
-void check_gradients(const Body& body, Surface surface, bool freezes_statistics) {
+void check_gradients(const Body& body, Surface surface, bool freezes_statistics,
+                     const std::set<std::string>& frozen) {
   const mpi::Cluster cluster;
   const std::unique_ptr<Device> device = cpu::make_device({.threads = 1}, cluster);
   Graph graph{.name = "probe", .input = {0, kImage}};
@@ -129,6 +135,8 @@ void check_gradients(const Body& body, Surface surface, bool freezes_statistics)
   const Value x = net.conv("first", graph.input, {.filters = 4, .window = 3, .padding = 1});
   net.dense("last", body(net, x), {.outputs = kClasses});
   for (Statistic& statistic : graph.statistics) statistic.is_frozen = freezes_statistics;
+  for (Parameter& parameter : graph.parameters)
+    parameter.is_frozen = frozen.contains(parameter.name);
 
   const double plain_loss = check_graph(*device, graph, surface);
   fuse_epilogues(graph);

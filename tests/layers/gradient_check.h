@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <set>
 
 #include "layers/graph/net.h"
 
@@ -15,6 +16,6 @@ enum class Surface { smooth, with_corners };
 // the gradient of every parameter with the slope of the loss, with and without fusion. The first
 // convolution's gradient stands for the gradient of the body's input.
 void check_gradients(const Body& body, Surface surface = Surface::smooth,
-                     bool freezes_statistics = false);
+                     bool freezes_statistics = false, const std::set<std::string>& frozen = {});
 
 }  // namespace lockstep::testing

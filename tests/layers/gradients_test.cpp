@@ -102,9 +102,38 @@ TEST(Gradients, PadChannels) {
 
 TEST(Gradients, DilatedConvWithUnequalPadding) {
   check_gradients([](const Net& net, const Value& x) {
-    return net.conv_over("conv", x, {{5, 1, 1, 2}, {4, 2, 0, 1}},
-                         {.filters = 3, .dilation = {2, 3}});
+    return net.conv_over("conv", x, {{3, 1, 1, 2, 2}, {2, 2, 0, 1, 3}}, {.filters = 3});
   });
+}
+
+TEST(Gradients, AddUpOverTheCallsOfASharedLayer) {
+  check_gradients([](const Net& net, Value x) {
+    for (int call = 0; call < 3; ++call) {
+      x = net.layer("conv", "mix", {x}, {{"outputs", {4}}, {"bias", {1}}, {"shared", {1}}});
+      x = net.activation(x, {Activation::Kind::tanh});
+      x = net.layer("batch-norm", "norm", {x}, {{"epsilon", {0.1}}, {"shared", {1}}});
+    }
+    EXPECT_EQ(net.graph().parameters.size(), 5);
+    EXPECT_EQ(net.graph().statistics.size(), 1);
+    return x;
+  });
+}
+
+TEST(Gradients, PassAroundAndThroughWhatIsFrozen) {
+  const auto body = [](const Net& net, const Value& x) {
+    const Value branch = net.conv("branch", x, {.filters = 4, .bias = true});
+    const Value joined = net.concatenate({x, net.add(net.batch_norm("norm", x), branch)});
+    return net.conv("after", net.activation(joined, {Activation::Kind::tanh}), {.filters = 3});
+  };
+  const std::vector<std::set<std::string>> choices{
+      {"first.weight"},
+      {"first.weight", "norm.weight", "norm.bias", "branch.weight", "after.weight"},
+      {"first.weight", "norm.bias", "branch.weight", "branch.bias", "last.weight"},
+      {"norm.weight", "norm.bias", "branch.bias", "after.weight", "last.bias"}};
+  for (const auto& frozen : choices) {
+    for (const bool statistics : {false, true})
+      check_gradients(body, Surface::smooth, statistics, frozen);
+  }
 }
 
 TEST(Gradients, Activations) {

@@ -3,6 +3,7 @@
 #include <map>
 #include <set>
 
+#include "kernels/base/format.h"
 #include "layers/networks/catalog.h"
 #include "tests/support/rejection.h"
 
@@ -38,6 +39,27 @@ TEST(Networks, NameEachParameterOnceAndTakeAnyInput) {
     for (const Parameter& parameter : graph.parameters) names.insert(parameter.name);
     EXPECT_EQ(names.size(), graph.parameters.size()) << name;
     EXPECT_EQ(graph.logits().shape, Shape{7}) << name;
+  }
+}
+
+TEST(Networks, CanBeBuiltAgainFromTheirDescriptions) {
+  const auto outline = [](const Graph& graph) {
+    std::vector<std::string> lines;
+    for (const Node& node : graph.nodes) {
+      lines.push_back(fmt::format("{} {} {} {}", node.name, describe(node), node.output.id,
+                                  node.output.shape.to_string()));
+      for (const Value& input : node.inputs) lines.push_back(std::to_string(input.id));
+      for (const ParameterId id : node.parameters)
+        lines.push_back(fmt::format("{} {}", graph[id].name, graph[id].init.scale));
+    }
+    return lines;
+  };
+  for (const std::string& name : network_names()) {
+    NetworkSpec spec = usual_spec(name);
+    const Graph built = build_network(spec);
+    spec.name = "no function has this name";
+    spec.layers = built.description;
+    EXPECT_EQ(outline(build_network(spec)), outline(built)) << name;
   }
 }
 

@@ -51,6 +51,19 @@ std::vector<Index> places_of(const Program& program) {
   return places;
 }
 
+TEST(TrainingStep, ComputesNoGradientForWhatIsFrozen) {
+  Graph graph = resnet20();
+  const auto passes = [&] {
+    const TrainingStep step(graph, {}, {.batch = {.batch = 4}});
+    return std::pair(places_of<ConvBackwardFilter>(step.program).size(),
+                     places_of<ConvBackwardData>(step.program).size());
+  };
+  EXPECT_THAT(passes(), ::testing::Pair(19, 18));
+  for (Parameter& parameter : graph.parameters)
+    parameter.is_frozen = !parameter.name.starts_with("layer3.1.");
+  EXPECT_THAT(passes(), ::testing::Pair(2, 3));
+}
+
 Index bytes_into(const Program& program, Scope scope) {
   Index bytes = 0;
   for (const Index at : places_of<Collective>(program)) {

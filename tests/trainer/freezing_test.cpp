@@ -45,7 +45,7 @@ TEST(Freezing, KeepsWhatItNamesUnderEveryWayOfUpdating) {
 }
 
 TEST(Freezing, FollowsKeras) {
-  for (const auto& [name, count] : {std::pair{"k3_transfer", 6U}, {"k2_transfer", 10U}}) {
+  for (const auto& [name, count] : {std::pair{"k3_transfer", 6U}, {"k2_transfer", 8U}}) {
     const ScratchFolder folder;
     const std::string model = source_folder() / fmt::format("tests/fixtures/keras/{}.h5", name);
     const std::string start = folder / "start.safetensors";

@@ -144,7 +144,7 @@ TEST(Keras, ACardCarriesTheNetworkAndItsVersion) {
     io::write_safetensors(file, edited);
     return trainer("export --out a.onnx --load " + file);
   };
-  EXPECT_TRUE(refused(with_edit("\"version\":1", "\"version\":2"), {"version 2", "newer"}));
+  EXPECT_TRUE(refused(with_edit("\"version\":2", "\"version\":3"), {"version 3", "newer"}));
   EXPECT_TRUE(refused(with_edit("\"inputs\":[0]", "\"inputs\":[9]"), {"comes later"}));
 }
 
@@ -163,6 +163,17 @@ void check_training(const std::string& name) {
   fs::remove(copy);
   EXPECT_EQ(broken.finish(options, 2).hash(), whole.hash());
   EXPECT_LT(whole.column("loss").back(), whole.column("loss").front());
+}
+
+TEST(Keras, ASharedLayerHasOneSetOfWeights) {
+  const ScratchFolder folder;
+  const std::string file = folder / "a.safetensors";
+  succeed(fmt::format("export --std 1 --load {} --out {}", fixture("k3_branches"), file));
+  const std::vector<NamedTensor> tensors = io::read_safetensors(file).tensors;
+  for (const NamedTensor& tensor : tensors) {
+    if (tensor.shape.rank() < 2) continue;
+    EXPECT_EQ(std::ranges::count(tensors, tensor.values, &NamedTensor::values), 1) << tensor.name;
+  }
 }
 
 TEST(Keras, TrainsBranches) { check_training("k3_branches"); }

@@ -7,20 +7,17 @@
 // Ops that only move the values of tensors with four axes.
 namespace lockstep {
 
-// Place i of the target takes place (first + i * step) / spread of the source.
+// Place i of the target takes place first + i of the source.
 struct Picks {
   int first = 0;
-  int step = 1;
-  int spread = 1;
 
-  // -1 where that is no whole number, or lies outside the source.
+  // -1 where that lies outside the source.
   LOCKSTEP_SHARED Index source_of(Index place, Index sources) const {
-    const Index scaled = first + place * step;
-    return scaled < 0 || scaled % spread != 0 || scaled / spread >= sources ? -1 : scaled / spread;
+    return first + place < 0 || first + place >= sources ? -1 : first + place;
   }
 };
 
-// Pads, crops, spreads out or thins out rows and columns. Pixels without a source become zero.
+// Pads or crops rows and columns. Pixels without a source become zero.
 struct PickPixels {
   static constexpr auto kName = "pick-pixels";
   Picks rows, columns;

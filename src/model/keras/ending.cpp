@@ -69,6 +69,10 @@ void open_head(const Translation& out, Description& layers, int logits, Index un
       out, logits,
       {"reshape", "dropout", "batch-norm", "relu", "global-average-pool", "global-max-pool"});
   if (head == 0) return;
+  const auto shares_its_weights = [&](const DescribedLayer& layer) {
+    return layer.name == layers[head - 1].name && layer.settings.contains("shared");
+  };
+  if (std::ranges::any_of(layers, shares_its_weights)) return;
   Settings& settings = layers[head - 1].settings;
   if (settings.contains("groups") || !settings.contains("outputs") ||
       settings["outputs"] != reals({units}))

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <span>
 
 #include "io/text.h"
 #include "kernels/base/error.h"
@@ -11,6 +12,10 @@ namespace {
 
 void add_once(std::vector<std::string>& texts, const std::string& text) {
   if (std::ranges::count(texts, text) == 0) texts.push_back(text);
+}
+
+bool has_tensors(const DescribedLayer& layer) {
+  return layer.kind == "conv" || layer.kind == "dense" || layer.kind == "batch-norm";
 }
 
 }  // namespace
@@ -24,26 +29,22 @@ std::vector<Index> Flow::keras_extents() const {
 
 Translation::Translation(const io::KerasModel& model, const WeightSource& weights,
                          const Shape& image)
-    : model(model),
-      read_weight(weights),
-      graph_{.name = "the model", .input = {0, image}},
-      values_{graph_.input} {
+    : model(model), read_weight(weights), graph_{.name = "the model", .input = {0, image}} {
   result.card.network.input = image;
 }
 
 void Translation::resize_image(Index height, Index width) {
   graph_.input.shape = result.card.network.input = {height, width, graph_.input.channels()};
-  values_[0] = graph_.input;
   result.open_size = OpenSize::none;
 }
 
 const DescribedLayer* Translation::producer_of(int value) const {
-  return value == 0 ? nullptr : &layers_[value - 1];
+  return value == 0 ? nullptr : &layers()[value - 1];
 }
 
 Flow Translation::with_value(Flow flow, int value) const {
   flow.value = value;
-  flow.shape = values_[value].shape;
+  flow.shape = graph_.output_of(value).shape;
   return flow;
 }
 
@@ -60,15 +61,30 @@ Flow Translation::add(const std::string& kind, const std::string& name,
   for (const Flow& input : inputs) {
     if (input.after_softmax && kind != "reshape" && kind != "permute")
       reject("it follows the softmax of {}, and only a final softmax is supported", input.origin);
-    if (input.shape != values_[input.value].shape) reject("it reads the images at another size");
+    if (input.shape != graph_.output_of(input.value).shape)
+      reject("it reads the images at another size");
     layer.inputs.push_back(input.value);
   }
-  values_.push_back(add_described(Net(graph_), layer, values_, 2));
-  layers_.push_back(std::move(layer));
-  return with_value(inputs.front(), static_cast<int>(layers_.size()));
+  if (!shared_names_.empty() && has_tensors(layer)) {
+    layer.name = shared_names_.front();
+    layer.settings["shared"] = {1};
+    shared_names_.pop_front();
+  }
+  add_described(Net(graph_), layer, 2);
+  return with_value(inputs.front(), static_cast<int>(layers().size()));
+}
+
+void Translation::share_weights_of(Range first_call) {
+  is_sharing_ = first_call.count > 0;
+  shared_names_.clear();
+  for (const DescribedLayer& layer :
+       std::span(layers()).subspan(first_call.first, first_call.count)) {
+    if (has_tensors(layer)) shared_names_.push_back(layer.name);
+  }
 }
 
 void Translation::add_weight(const std::string& name, std::vector<float> values) {
+  if (is_sharing_) return;
   // Of the layer added last, which has two at most. A running statistic is no parameter.
   Shape shape{std::ssize(values)};
   const std::size_t count = graph_.parameters.size();

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <deque>
 #include <set>
 
 #include "src/model/keras/import.h"
@@ -20,7 +21,7 @@ struct Flow {
   std::vector<Index> keras_extents() const;
 };
 
-using Settings = std::map<std::string, std::vector<double>>;
+using Settings = LayerSettings;
 
 inline std::vector<double> reals(const std::vector<Index>& values) {
   return {values.begin(), values.end()};
@@ -37,7 +38,7 @@ class Translation {
 
   Flow image() const { return {.shape = graph_.input.shape, .origin = "its input"}; }
   void resize_image(Index height, Index width);
-  const Description& layers() const { return layers_; }
+  const Description& layers() const { return graph_.description; }
   const DescribedLayer* producer_of(int value) const;  // null for the image
   Flow with_value(Flow flow, int value) const;
 
@@ -47,6 +48,8 @@ class Translation {
   Flow add(const std::string& kind, const std::string& name, const std::vector<Flow>& inputs,
            Settings settings = {});
   void add_weight(const std::string& name, std::vector<float> values);
+  // Until it is called with none, layers with weights use those of these `layers()`, in order.
+  void share_weights_of(Range first_call);
 
   // The same Keras tensor, such that our channels are its first axis, or its last.
   Flow arranged(const Flow& x, bool channels_first, const std::string& name);
@@ -58,8 +61,8 @@ class Translation {
 
  private:
   Graph graph_;
-  std::vector<Value> values_;
-  Description layers_;
+  bool is_sharing_ = false;
+  std::deque<std::string> shared_names_;
   std::map<std::string, int> name_uses_;
 };
 

@@ -51,15 +51,9 @@ class Translator {
   void operator()(const ConvForward& op) {
     io::OnnxAttributes attributes = attributes_of(op.window);
     attributes["group"] = Index{op.groups};
-    Tensor filter = op.filter;
-    if (const auto spread = spread_filters_.find(filter.block().get());
-        spread != spread_filters_.end()) {
-      const PickPixels& picks = spread->second;
-      filter = picks.source;
-      attributes["kernel_shape"] = Integers{filter.shape()[1], filter.shape()[2]};
-      attributes["dilations"] = Integers{picks.rows.spread, picks.columns.spread};
-    }
-    set(op.y, "Conv", {onnx_.value_of(op.x), onnx_.constant(known(filter))}, attributes);
+    if (op.window.is_dilated())
+      attributes["dilations"] = Integers{op.window.rows.dilation, op.window.columns.dilation};
+    set(op.y, "Conv", {onnx_.value_of(op.x), onnx_.constant(known(op.filter))}, attributes);
   }
 
   // Files flatten an image with its channels first, as ONNX does, so weights that have an image's
@@ -133,14 +127,8 @@ class Translator {
   }
 
   void operator()(const PickPixels& op) {
-    if (known_.contains(op.source.block().get())) {
-      spread_filters_[op.target.block().get()] = op;
-      return;
-    }
     Integers before, after;
     for (const auto& [axis, picks] : {std::pair{1, op.rows}, {2, op.columns}}) {
-      if (picks.step != 1 || picks.spread != 1)
-        fail("the ONNX export can only pad and crop images");
       before.push_back(-picks.first);
       after.push_back(op.target.shape()[axis] - op.source.shape()[axis] + picks.first);
     }
@@ -178,7 +166,6 @@ class Translator {
   std::map<const Block*, Index> channels_;  // of parameters, which a flat view hides
   std::map<const Block*, NamedTensor> constants_;
   std::map<const Block*, FrozenCoefficients> norms_;  // by their result
-  std::map<const Block*, PickPixels> spread_filters_;
 };
 
 Pass::Bindings bind_weights(Translator& translator, const Graph& graph, const Weights& weights) {
@@ -243,11 +230,7 @@ io::OnnxModel to_onnx(const Graph& graph, const Weights& weights, const ModelCar
   Program program;
   Wave wave{.program = &program};
   Pass& pass = wave.passes.emplace_back(program, graph, bindings);
-  for (const Node& node : graph.nodes) {
-    program.set_label(node.name);
-    pass.move_to(node);
-    node.layer->forward(wave);
-  }
+  for (const Node& node : graph.nodes) wave.forward(node);
   for (const Constant& constant : program.constants()) translator.add_constant(constant);
   for (const Instruction& instruction : program.instructions()) {
     onnx.set_layer(instruction.label);

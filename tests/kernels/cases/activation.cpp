@@ -78,8 +78,8 @@ void add_activation_cases(Cases& cases) {
   add_product(cases, {2, 3, 3, 3}, {2, 3, 3, 3});
   add_picks(cases, "padding", {2, 4, 3, 8}, 7, 4, {-1}, {0});
   add_picks(cases, "cropping", {2, 6, 5, 3}, 3, 4, {2}, {1});
-  add_picks(cases, "spreading", {3, 3, 2, 19}, 5, 4, {.spread = 2}, {.spread = 3});
-  add_picks(cases, "thinning", {3, 5, 4, 1}, 3, 2, {.step = 2}, {.step = 3});
+  add_picks(cases, "both", {3, 3, 2, 19}, 5, 1, {-2}, {1});
+  add_picks(cases, "shifting", {3, 5, 4, 1}, 5, 4, {1}, {-2});
   for (const std::array<int, 3>& order : {std::array{2, 0, 1}, {1, 2, 0}, {1, 0, 2}, {2, 1, 0}})
     add_permute(cases, {2, 3, 8, 11}, order);
 }

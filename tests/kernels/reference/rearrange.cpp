@@ -8,7 +8,7 @@ void reference(const PickPixels& op, Expectations& expect) {
   const Shape& to = op.target.shape();
   const auto search = [](const Picks& picks, Index place, Index sources) -> Index {
     for (Index candidate = 0; candidate < sources; ++candidate) {
-      if (candidate * picks.spread == picks.first + place * picks.step) return candidate;
+      if (candidate == picks.first + place) return candidate;
     }
     return -1;
   };

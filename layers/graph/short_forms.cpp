@@ -1,0 +1,116 @@
+// Typed ways to describe the layers that network functions use most.
+#include <cmath>
+
+#include "layers/graph/net.h"
+
+namespace lockstep {
+namespace {
+
+std::vector<double> numbers(std::initializer_list<Index> values) {
+  return {values.begin(), values.end()};
+}
+
+LayerSettings settings_of(const Window& window) {
+  const auto& [rows, columns] = window;
+  LayerSettings settings{{"window", numbers({rows.size, columns.size})},
+                         {"stride", numbers({rows.stride, columns.stride})},
+                         {"padding", numbers({rows.pad_before, rows.pad_after, columns.pad_before,
+                                              columns.pad_after})}};
+  if (window.is_dilated()) settings["dilation"] = numbers({rows.dilation, columns.dilation});
+  return settings;
+}
+
+LayerSettings settings_of(const PoolOptions& options) {
+  return settings_of(make_window(options.window, options.stride, options.padding));
+}
+
+}  // namespace
+
+Value Net::conv(const std::string& name, const Value& x, const ConvOptions& options) const {
+  return conv_over(name, x, make_window(options.window, options.stride, options.padding),
+                   {.filters = options.filters, .groups = options.groups, .bias = options.bias});
+}
+
+Value Net::conv_over(const std::string& name, const Value& x, const Window& window,
+                     const FilterOptions& options) const {
+  LayerSettings settings = settings_of(window);
+  settings["outputs"] = numbers({options.filters});
+  if (options.groups != 1) settings["groups"] = numbers({options.groups});
+  if (options.bias) settings["bias"] = {1};
+  if (graph_->filters_by_fan_out) settings["fan-out"] = {1};
+  return layer("conv", name, {x}, std::move(settings));
+}
+
+Value Net::dense(const std::string& name, const Value& x, const DenseOptions& options) const {
+  LayerSettings settings{{"outputs", numbers({options.outputs})}};
+  if (options.bias) settings["bias"] = {1};
+  return layer("dense", name, {x}, std::move(settings));
+}
+
+Value Net::batch_norm(const std::string& name, const Value& x, float epsilon) const {
+  return layer("batch-norm", name, {x}, {{"epsilon", {epsilon}}});
+}
+
+Value Net::add(const Value& a, const Value& b) const { return layer("add", "", {a, b}); }
+
+Value Net::relu(const Value& x) const { return layer("relu", "", {x}); }
+
+Value Net::activation(const Value& x, const Activation& function) const {
+  LayerSettings settings{{"a", {function.a}}};
+  if (std::isfinite(function.b)) settings["b"] = {function.b};
+  return layer(std::string(kActivationNames[static_cast<int>(function.kind)]), "", {x},
+               std::move(settings));
+}
+
+Value Net::rescale(const Value& x, const std::vector<float>& scales,
+                   const std::vector<float>& shifts) const {
+  return layer("rescale", "", {x},
+               {{"scale", std::vector<double>(scales.begin(), scales.end())},
+                {"shift", std::vector<double>(shifts.begin(), shifts.end())}});
+}
+
+Value Net::multiply(const Value& x, const Value& factor) const {
+  return layer("multiply", "", {x, factor});
+}
+
+Value Net::max_pool(const Value& x, const PoolOptions& options) const {
+  return layer("max-pool", "", {x}, settings_of(options));
+}
+
+Value Net::average_pool(const Value& x, const PoolOptions& options) const {
+  return layer("average-pool", "", {x}, settings_of(options));
+}
+
+Value Net::global_max_pool(const Value& x) const { return layer("global-max-pool", "", {x}); }
+
+Value Net::global_average_pool(const Value& x) const {
+  return layer("global-average-pool", "", {x});
+}
+
+Value Net::concatenate(const std::vector<Value>& parts) const {
+  return layer("concatenate", "", parts);
+}
+
+Value Net::pad_channels(const Value& x, Index each_side) const {
+  return layer("pad-channels", "", {x}, {{"padding", numbers({each_side, each_side})}});
+}
+
+Value Net::pad(const Value& x, Pair before, Pair after) const {
+  return layer("pad", "", {x},
+               {{"padding", numbers({before.rows, after.rows, before.columns, after.columns})}});
+}
+
+Value Net::reshape(const Value& x, const Shape& shape) const {
+  if (shape == Shape{x.shape.elements()}) return layer("reshape", "", {x});
+  return layer("reshape", "", {x}, {{"shape", std::vector<double>(shape.begin(), shape.end())}});
+}
+
+Value Net::permute(const Value& x, const std::array<int, 3>& order) const {
+  return layer("permute", "", {x}, {{"order", numbers({order[0], order[1], order[2]})}});
+}
+
+Value Net::dropout(const Value& x, float rate) const {
+  return layer("dropout", "", {x}, {{"rate", {rate}}});
+}
+
+}  // namespace lockstep

@@ -1,0 +1,26 @@
+#include "layers/losses/loss.h"
+
+namespace lockstep {
+
+ScoredNetwork::ScoredNetwork(const Graph& graph, float label_smoothing) : graph_(graph) {
+  const std::optional<Classifier>& split = graph.split_classifier;
+  const std::shared_ptr<const Loss> loss =
+      split ? split_cross_entropy(graph, *split, label_smoothing) : cross_entropy(label_smoothing);
+  loss_ = {.name = "loss",
+           .layer = loss,
+           .inputs = {split ? graph.nodes[split->first_node].inputs[0] : graph.logits()}};
+  totals_ = loss->totals();
+}
+
+void ScoredNetwork::forward(Wave& wave) const {
+  for (const Node& node : std::span(graph_.nodes).first(graph_.replicated_nodes()))
+    wave.forward(node);
+  wave.forward(loss_);
+}
+
+Tensor results_of(Pass& pass) {
+  const Tensor& own = pass.scoring().results;
+  return own ? own : pass.temporary(DType::u8, {pass.samples(), sizeof(SampleResult)});
+}
+
+}  // namespace lockstep
