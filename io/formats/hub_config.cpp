@@ -14,7 +14,7 @@ namespace fs = std::filesystem;
 using ConfigJson = nlohmann::json;
 
 template <class Value>
-Value setting(const ConfigJson& config, const char* key, Value otherwise) {
+Value setting(const ConfigJson& config, const char* key, const Value& otherwise) {
   return config.contains(key) ? config[key].get<Value>() : otherwise;
 }
 

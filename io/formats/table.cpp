@@ -15,7 +15,7 @@ std::vector<std::string> cells_of(std::string_view line, char separator) {
       cell += line[++at];
     } else if (letter == '"' && (is_quoted || trimmed(cell).empty())) {
       is_quoted = !is_quoted;
-    } else if (is_quoted || (letter != separator && !(by_blanks && letter == '\t'))) {
+    } else if (is_quoted || (letter != separator && (!by_blanks || letter != '\t'))) {
       cell += letter;
     } else if (!by_blanks || !trimmed(cell).empty()) {
       cells.emplace_back();

@@ -77,7 +77,8 @@ std::uint64_t digest_of(const Split& split, Range samples);
 // Calls `work` with a value of the split's pixel type.
 template <class Work>
 decltype(auto) with_pixel_type(const SplitInfo& info, Work work) {
-  return info.has_floats() ? work(float()) : work(std::uint8_t());
+  if (info.has_floats()) return work(float());
+  return work(std::uint8_t());
 }
 
 }  // namespace lockstep::io

@@ -122,7 +122,8 @@ void take_header(ImageTable& table) {
 
 // The split that a cell under this heading means: "test", or "True" under "is_valid".
 std::string split_meant(const std::string& heading, const std::string& cell) {
-  const std::string asked = split_named_in(heading), answer = lower_case(cell);
+  std::string asked = split_named_in(heading);
+  const std::string answer = lower_case(cell);
   if (asked.empty()) return split_named_in(cell);
   if (answer == "1" || answer == "true" || answer == "yes") return asked;
   if (answer == "0" || answer == "false" || answer == "no")

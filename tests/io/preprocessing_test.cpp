@@ -97,7 +97,8 @@ TEST_F(Preprocessing, ForeignWeightsNeedTheirScaleAndAClearSize) {
   for (const std::string& command :
        {"eval --data " + path("set"), "train --batch 4 --data " + path("set"),
         std::string("export --out a.onnx")})
-    EXPECT_TRUE(refused(trainer(command + " " + load), {"--scale 1/255", "0.485,0.456,0.406"}))
+    EXPECT_TRUE(refused(trainer(fmt::format("{} {}", command, load)),
+                        {"--scale 1/255", "0.485,0.456,0.406"}))
         << command;
   EXPECT_TRUE(refused(trainer(fmt::format("eval {} --std 1 --data {}", load, path("set"))),
                       {"--size 12x12", "--size 32"}));

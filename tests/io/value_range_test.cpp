@@ -44,7 +44,7 @@ TEST_F(ValueRanges, ANewRunStandardisesFloatsWhateverTheirUnit) {
 
   const std::string degrees = data("f4", 0.1, -3);
   for (const char* command : {"eval", "predict --out p.csv", "train --batch 16"})
-    EXPECT_TRUE(refused(trainer(command + load + degrees),
+    EXPECT_TRUE(refused(trainer(fmt::format("{}{}{}", command, load, degrees)),
                         {"row 0", "mean 9.8", "mean 282.8", "--mean 9.8"}))
         << command;
   EXPECT_NEAR(loss(load + degrees + "--mean 9.8"), loss(load + kelvins), 1e-4);
@@ -63,7 +63,7 @@ TEST_F(ValueRanges, ANetworkOfBytesTakesOnlyFloatsFromZeroToOne) {
   EXPECT_NEAR(loss(load + raw + "--scale 1/255"), loss(load + bytes), 1e-5);
   for (const std::string& other :
        {data("f4", 1.0 / 64, -2), data("f4", 1.0 / 400, -0.32), data("f4", 1.0 / 65535)})
-    EXPECT_TRUE(refused(trainer("eval" + load + other), {"far from"})) << other;
+    EXPECT_TRUE(refused(trainer(fmt::format("eval{}{}", load, other)), {"far from"})) << other;
 }
 
 TEST_F(ValueRanges, ANetworkOfFloatsKnowsWhatBytesStandFor) {
@@ -82,7 +82,7 @@ TEST_F(ValueRanges, AnExportWithAScaleIsForDataInThoseUnits) {
   for (const auto& [scale, set] :
        {std::pair{"--scale 1/4080", counts}, {"--scale 1 --mean 1000 --std 255", kelvins}}) {
     ASSERT_EQ(trainer(fmt::format("export {} {} --out {}", load, scale, engine)).code, 0);
-    EXPECT_NEAR(loss(" --load " + engine + set), loss(load + bytes), 1e-5) << scale;
+    EXPECT_NEAR(loss(fmt::format(" --load {}{}", engine, set)), loss(load + bytes), 1e-5) << scale;
   }
 }
 

@@ -54,11 +54,14 @@ TEST(Freezing, FollowsKeras) {
         "--data {} --images images --labels labels --steps 2 --batch 4 --weight-decay 0.1 ", model);
     // A convolution and a batch norm. Keras 2 also keeps the statistics under training=False.
     const std::set<std::string> frozen =
-        unchanged(TrainingRun().finish(options + "--load " + model), start);
+        unchanged(TrainingRun().finish(fmt::format("{}--load {}", options, model)), start);
     EXPECT_EQ(frozen.size(), count) << name;
-    EXPECT_EQ(unchanged(TrainingRun().finish(options + "--load " + start), start), frozen);
-    EXPECT_THAT(unchanged(TrainingRun().finish(options + "--freeze none --load " + model), start),
-                ::testing::IsEmpty());
+    EXPECT_EQ(unchanged(TrainingRun().finish(fmt::format("{}--load {}", options, start)), start),
+              frozen);
+    EXPECT_THAT(
+        unchanged(TrainingRun().finish(fmt::format("{}--freeze none --load {}", options, model)),
+                  start),
+        ::testing::IsEmpty());
   }
 }
 
