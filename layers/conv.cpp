@@ -48,10 +48,10 @@ class Conv : public LocalLayer {
   }
 
   // Room for the filter as the kernels see it.
-  Tensor widened(Pass& pass, const Tensor& filter) const {
+  static Tensor widened(Pass& pass, const Tensor& filter) {
+    const Shape& shape = filter.shape();
     return pass.temporary(filter.dtype(),
-                          {filter.shape()[0], window_.rows.size, window_.columns.size,
-                           pass.input().shape().channels() / groups_});
+                          shape.with(shape.rank() - 1, pass.input().shape().channels()));
   }
 
   Window window_;
@@ -59,7 +59,7 @@ class Conv : public LocalLayer {
 };
 
 Value build_conv(const LayerRequest& request) {
-  const Value& x = request.image();
+  const Value& x = request.image_or_volume();
   const std::string& name = request.layer.name;
   const Window window = request.window();
   const Index filters = request.outputs();
@@ -67,24 +67,28 @@ Value build_conv(const LayerRequest& request) {
       request.has("groups") ? request.integers("groups", 1, 1, LayerRequest::kMostExtent)[0] : 1;
   if (x.channels() % groups != 0 || filters % groups != 0)
     fail("the {} groups of {} do not divide its channels", groups, name);
-  const Index rows = window.rows.size;
-  const Index columns = window.columns.size;
   const Index depth = x.channels() / groups;
-  const Index fan_in = depth * rows * columns;
-  const auto fan_out = static_cast<double>(filters * rows * columns);
+  std::vector<Index> sides;
+  for (const Slide& slide : window.slides_for(x.shape.batched(1))) sides.push_back(slide.size);
+  const Shape taps(sides);
+  sides.push_back(depth);
+  check_size(Shape(sides));
+  const Index fan_in = depth * window.taps();
+  const auto fan_out = static_cast<double>(filters * window.taps());
   const ParameterId filter =
       request.parameter({.name = "weight",
-                         .shape = {filters, rows, columns, depth},
-                         .file_shape = {filters, depth, rows, columns},
+                         .shape = Shape(sides).batched(filters),
+                         .file_shape = taps.batched(depth).batched(filters),
                          .init = request.has("fan-out") ? Initialiser{Initialiser::Kind::normal,
                                                                       std::sqrt(2 / fan_out)}
                                                         : Initialiser::by_fan_in(fan_in),
                          .is_weight = true});
-  const Value y = request.outer.add_node({.name = name,
-                                          .layer = std::make_shared<Conv>(window, groups),
-                                          .inputs = {x},
-                                          .parameters = {filter}},
-                                         request.outer.slide(window, x, name).with(2, filters));
+  const Value y =
+      request.outer.add_node({.name = name,
+                              .layer = std::make_shared<Conv>(window, groups),
+                              .inputs = {x},
+                              .parameters = {filter}},
+                             request.outer.slide(window, x, name).with(x.spatial_axes(), filters));
   return with_bias(request, y, fan_in);
 }
 

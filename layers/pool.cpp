@@ -42,7 +42,10 @@ class Average : public LocalLayer {
 };
 
 Window whole_of(const Value& x) {
-  return make_window({static_cast<int>(x.shape[0]), static_cast<int>(x.shape[1])}, 1, 0);
+  const Shape batch = x.shape.batched(1);
+  return {{static_cast<int>(batch.height())},
+          {static_cast<int>(batch.width())},
+          {static_cast<int>(batch.depth())}};
 }
 
 template <class Pool>
@@ -54,10 +57,12 @@ Value add_pool(const Net& net, const Value& x, const Window& window) {
 // A winner's place must fit into a byte, so a large window is taken one axis at a time.
 Value add_maximum(const Net& net, const Value& x, const Window& window) {
   constexpr Index kMostPlaces = 256;
-  if (Index{window.rows.size} * window.columns.size <= kMostPlaces)
-    return add_pool<Maximum>(net, x, window);
-  if (std::max(window.rows.size, window.columns.size) > kMostPlaces)
+  if (window.taps() <= kMostPlaces) return add_pool<Maximum>(net, x, window);
+  if (std::max({window.slices.size, window.rows.size, window.columns.size}) > kMostPlaces)
     fail("{} has a window with a side of over {}", net.full_name("pool"), kMostPlaces);
+  if (window.slices != Slide())
+    return add_maximum(net, add_maximum(net, x, {.slices = window.slices}),
+                       {window.rows, window.columns});
   return add_maximum(net, add_maximum(net, x, {.rows = window.rows}), {.columns = window.columns});
 }
 
@@ -65,12 +70,12 @@ template <Value (*kAddPool)(const Net&, const Value&, const Window&)>
 Value build_pool(const LayerRequest& request) {
   const Window window = request.window();
   if (window.is_dilated()) reject("a pool cannot be dilated");
-  return kAddPool(request.net, request.image(), window);
+  return kAddPool(request.net, request.image_or_volume(), window);
 }
 
 template <Value (*kAddPool)(const Net&, const Value&, const Window&)>
 Value build_global_pool(const LayerRequest& request) {
-  return kAddPool(request.net, request.image(), whole_of(request.image()));
+  return kAddPool(request.net, request.image_or_volume(), whole_of(request.image_or_volume()));
 }
 
 const LayerKind kMaxPool{"max-pool", build_pool<add_maximum>};

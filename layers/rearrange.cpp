@@ -66,8 +66,9 @@ Value build_reshape(const LayerRequest& request) {
   const Value& x = request.x();
   Shape shape{x.shape.elements()};
   if (request.has("shape")) {
-    const std::vector<int> extents = request.integers("shape", 3, 1, LayerRequest::kMostExtent);
-    shape = {extents[0], extents[1], extents[2]};
+    const std::size_t axes = request.layer.settings.at("shape").size() == 4 ? 4 : 3;
+    const std::vector<int> extents = request.integers("shape", axes, 1, LayerRequest::kMostExtent);
+    shape = Shape(std::vector<Index>(extents.begin(), extents.end()));
     check_size(shape);
   }
   if (shape.elements() != x.shape.elements()) {

@@ -9,10 +9,11 @@
 
 namespace lockstep {
 
-// Up to four extents, the last one varying fastest. Images are N x H x W x C.
+// Up to five extents, the last one varying fastest. Images are N x H x W x C, and volumes
+// N x D x H x W x C.
 class Shape {
  public:
-  static constexpr int kMaxRank = 4;
+  static constexpr int kMaxRank = 5;
 
   Shape() = default;
   Shape(std::initializer_list<Index> extents) : Shape(std::span(extents.begin(), extents.end())) {}
@@ -28,6 +29,12 @@ class Shape {
   // Per-channel ops see any tensor as a matrix of rows() x channels().
   Index channels() const { return extents_[rank_ - 1]; }
   Index rows() const;
+  // Of images or volumes, with or without their first axis.
+  Index width() const { return extents_[rank_ - 2]; }
+  Index height() const { return extents_[rank_ - 3]; }
+  // Of a batch, or of filters. An image is a volume of depth 1.
+  bool has_depth() const { return rank_ == kMaxRank; }
+  Index depth() const { return has_depth() ? extents_[1] : 1; }
 
   Shape with(int axis, Index extent) const;
   Shape batched(Index count) const;  // with a new first axis

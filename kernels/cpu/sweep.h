@@ -30,25 +30,27 @@ struct AxisSweep {
   Index start(Index output) const { return output * slide.stride - slide.pad_before; }
 };
 
+// A plane is one slice of one sample; for images, it is the sample.
 struct Sweep {
-  AxisSweep down, across;
-  Index samples, channels;
+  AxisSweep deep, down, across;
+  Index channels;
 
   Sweep(const Window& window, const Shape& input)
-      : down(window.rows, input[1]),
-        across(window.columns, input[2]),
-        samples(input[0]),
-        channels(input[3]) {}
+      : deep(window.slices, input.depth()),
+        down(window.rows, input.height()),
+        across(window.columns, input.width()),
+        channels(input.channels()) {}
 
-  Index input_at(Index sample, Index row, Index column) const {
-    return ((sample * down.inputs() + row) * across.inputs() + column) * channels;
+  Index input_at(Index plane, Index row, Index column) const {
+    return ((plane * down.inputs() + row) * across.inputs() + column) * channels;
   }
-  Index output_at(Index sample, Index row, Index column) const {
-    return ((sample * down.outputs() + row) * across.outputs() + column) * channels;
+  Index output_at(Index plane, Index row, Index column) const {
+    return ((plane * down.outputs() + row) * across.outputs() + column) * channels;
   }
-  // Where the input (i, j) lies in the window of the output (p, q).
-  Index place(Index i, Index j, Index p, Index q) const {
-    return (i - down.start(p)) * across.slide.size + j - across.start(q);
+  // Where the input (h, i, j) lies in the window of the output (o, p, q).
+  Index place(Index h, Index i, Index j, Index o, Index p, Index q) const {
+    return ((h - deep.start(o)) * down.slide.size + i - down.start(p)) * across.slide.size + j -
+           across.start(q);
   }
 };
 

@@ -13,12 +13,13 @@ namespace lockstep {
 
 class Layer;
 
-// An edge of the graph. Its shape is one sample's: H x W x C, or C.
+// An edge of the graph. Its shape is one sample's: C, H x W x C or D x H x W x C.
 struct Value {
   int id = 0;
   Shape shape;
 
   Index channels() const { return shape.channels(); }
+  int spatial_axes() const { return shape.rank() - 1; }
 };
 
 enum class ParameterId : int {};

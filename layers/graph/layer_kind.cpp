@@ -50,6 +50,10 @@ const Value& LayerRequest::image() const {
   return x();
 }
 
+const Value& LayerRequest::image_or_volume() const {
+  return x().spatial_axes() == 3 ? x() : image();
+}
+
 std::vector<float> LayerRequest::reals(const std::string& key, std::size_t count) const {
   std::vector<float> values;
   for (const double value : numbers_of(layer, key, count)) {
@@ -81,17 +85,18 @@ Index LayerRequest::outputs() const {
 }
 
 Window LayerRequest::window() const {
+  const auto axes = static_cast<std::size_t>(image_or_volume().spatial_axes());
   const std::vector<int> padding =
-      has("padding") ? integers("padding", 4, 0, kMostWindow) : std::vector<int>(4);
+      has("padding") ? integers("padding", 2 * axes, 0, kMostWindow) : std::vector<int>(2 * axes);
   const auto along = [&](int axis) {
     const auto setting = [&](const char* key) {
-      return has(key) ? integers(key, 2, 1, kMostWindow)[axis] : 1;
+      return has(key) ? integers(key, axes, 1, kMostWindow)[axis] : 1;
     };
     Slide slide{setting("window"), setting("stride"), padding[2 * axis], padding[2 * axis + 1],
                 setting("dilation")};
     if (slide.extent() > kMostWindow) reject("its window is too large");
     if (has("same")) {
-      const Index size = image().shape[axis];
+      const Index size = x().shape[axis];
       const Index total = std::max<Index>(
           (ceil_div(size, slide.stride) - 1) * slide.stride + slide.extent() - size, 0);
       slide.pad_before = static_cast<int>(total / 2);
@@ -101,7 +106,7 @@ Window LayerRequest::window() const {
       reject("its padding is as large as its window");
     return slide;
   };
-  return {along(0), along(1)};
+  return axes == 3 ? Window{along(1), along(2), along(0)} : Window{along(0), along(1)};
 }
 
 ParameterId LayerRequest::parameter(Parameter wanted) const {

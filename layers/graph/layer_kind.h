@@ -20,6 +20,7 @@ struct LayerRequest {
   const std::vector<Value>& exactly(std::size_t count) const;
   const Value& x() const { return exactly(1)[0]; }
   const Value& image() const;
+  const Value& image_or_volume() const;
 
   bool has(const std::string& key) const { return layer.settings.contains(key); }
   // `count` is 0 for any.
@@ -27,7 +28,7 @@ struct LayerRequest {
   float real(const std::string& key, float otherwise) const;
   std::vector<int> integers(const std::string& key, std::size_t count, int low, int high) const;
   Index outputs() const;
-  Window window() const;
+  Window window() const;  // over image_or_volume()
 
   // Named within the layer. A shared layer gets the one that its first call has made.
   ParameterId parameter(Parameter wanted) const;

@@ -1,8 +1,17 @@
 #include "layers/graph/net.h"
 
+#include <algorithm>
+
 #include "layers/graph/layer_kind.h"
 
 namespace lockstep {
+namespace {
+
+std::string pixels_text(const Value& x) {
+  return Shape(std::span(x.shape.begin(), x.shape.end() - 1)).to_string();
+}
+
+}  // namespace
 
 Net Net::operator/(const std::string& scope) const {
   Net inner = *this;
@@ -60,14 +69,17 @@ Value Net::add_node(Node node, const Shape& shape) const {
 }
 
 Shape Net::slide(const Window& window, const Value& x, const std::string& name) const {
-  const Shape result{window.rows.outputs(x.shape[0]), window.columns.outputs(x.shape[1]),
-                     x.channels()};
+  Shape result = x.shape;
+  for (int axis = 0; const Slide& along : window.slides_for(x.shape.batched(1))) {
+    result[axis] = along.outputs(x.shape[axis]);
+    ++axis;
+  }
   if (result.elements() == 0) {
     reject(
-        "images of {}x{} are too small for {}: {}x{} is left for the {} window of {}. "
+        "images of {} are too small for {}: {} is left for the {} window of {}. "
         "Give a larger --size, or another --model",
-        graph_->input.shape[0], graph_->input.shape[1], graph_->name, x.shape[0], x.shape[1],
-        describe(window), full_name(name));
+        pixels_text(graph_->input), graph_->name, pixels_text(x), describe(window),
+        full_name(name));
   }
   return result;
 }
@@ -78,10 +90,15 @@ Window make_window(Pair size, int stride, Pair padding) {
 }
 
 std::string describe(const Window& window) {
-  const std::string size = fmt::format("{}x{}", window.rows.size, window.columns.size);
-  if (window.rows.stride != window.columns.stride)
-    return fmt::format("{} /{}x{}", size, window.rows.stride, window.columns.stride);
-  return window.rows.stride == 1 ? size : fmt::format("{} /{}", size, window.rows.stride);
+  const auto& [rows, columns, slices] = window;
+  const bool is_flat = slices == Slide();
+  const Shape size =
+      is_flat ? Shape{rows.size, columns.size} : Shape{slices.size, rows.size, columns.size};
+  const Shape stride = is_flat ? Shape{rows.stride, columns.stride}
+                               : Shape{slices.stride, rows.stride, columns.stride};
+  if (std::ranges::count(stride, rows.stride) < stride.rank())
+    return fmt::format("{} /{}", size.to_string(), stride.to_string());
+  return rows.stride == 1 ? size.to_string() : fmt::format("{} /{}", size.to_string(), rows.stride);
 }
 
 }  // namespace lockstep

@@ -1,6 +1,7 @@
 // Typed ways to describe the layers that network functions use most.
 #include <cmath>
 
+#include "kernels/base/error.h"
 #include "layers/graph/net.h"
 
 namespace lockstep {
@@ -10,30 +11,41 @@ std::vector<double> numbers(std::initializer_list<Index> values) {
   return {values.begin(), values.end()};
 }
 
-LayerSettings settings_of(const Window& window) {
-  const auto& [rows, columns] = window;
-  LayerSettings settings{{"window", numbers({rows.size, columns.size})},
-                         {"stride", numbers({rows.stride, columns.stride})},
-                         {"padding", numbers({rows.pad_before, rows.pad_after, columns.pad_before,
-                                              columns.pad_after})}};
-  if (window.is_dilated()) settings["dilation"] = numbers({rows.dilation, columns.dilation});
+LayerSettings settings_of(const Window& window, const Value& x) {
+  LayerSettings settings;
+  for (const Slide& slide : window.slides_for(x.shape.batched(1))) {
+    settings["window"].push_back(slide.size);
+    settings["stride"].push_back(slide.stride);
+    settings["padding"].push_back(slide.pad_before);
+    settings["padding"].push_back(slide.pad_after);
+    if (window.is_dilated()) settings["dilation"].push_back(slide.dilation);
+  }
   return settings;
 }
 
-LayerSettings settings_of(const PoolOptions& options) {
-  return settings_of(make_window(options.window, options.stride, options.padding));
+// Over a volume it is a cube.
+Window window_over(const Value& x, Pair size, int stride, Pair padding) {
+  Window window = make_window(size, stride, padding);
+  if (x.spatial_axes() < 3) return window;
+  if (window.rows != window.columns) fail("a window over a volume needs all three of its sides");
+  window.slices = window.rows;
+  return window;
+}
+
+LayerSettings settings_of(const PoolOptions& options, const Value& x) {
+  return settings_of(window_over(x, options.window, options.stride, options.padding), x);
 }
 
 }  // namespace
 
 Value Net::conv(const std::string& name, const Value& x, const ConvOptions& options) const {
-  return conv_over(name, x, make_window(options.window, options.stride, options.padding),
+  return conv_over(name, x, window_over(x, options.window, options.stride, options.padding),
                    {.filters = options.filters, .groups = options.groups, .bias = options.bias});
 }
 
 Value Net::conv_over(const std::string& name, const Value& x, const Window& window,
                      const FilterOptions& options) const {
-  LayerSettings settings = settings_of(window);
+  LayerSettings settings = settings_of(window, x);
   settings["outputs"] = numbers({options.filters});
   if (options.groups != 1) settings["groups"] = numbers({options.groups});
   if (options.bias) settings["bias"] = {1};
@@ -74,11 +86,11 @@ Value Net::multiply(const Value& x, const Value& factor) const {
 }
 
 Value Net::max_pool(const Value& x, const PoolOptions& options) const {
-  return layer("max-pool", "", {x}, settings_of(options));
+  return layer("max-pool", "", {x}, settings_of(options, x));
 }
 
 Value Net::average_pool(const Value& x, const PoolOptions& options) const {
-  return layer("average-pool", "", {x}, settings_of(options));
+  return layer("average-pool", "", {x}, settings_of(options, x));
 }
 
 Value Net::global_max_pool(const Value& x) const { return layer("global-max-pool", "", {x}); }

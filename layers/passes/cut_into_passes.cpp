@@ -48,7 +48,7 @@ class Cutter {
   // In inference no layer mixes samples. Dense layers are best served by the whole batch.
   bool can_cut(Instruction& instruction) const {
     const auto is_by_sample = [&](const Tensor* tensor) {
-      return program_.is_temporary(*tensor) && tensor->shape().rank() == 4 &&
+      return program_.is_temporary(*tensor) && tensor->shape().rank() >= 4 &&
              tensor->shape()[0] == batch_ && tensor->bytes() == tensor->block()->bytes;
     };
     return instruction.lane == Lane::compute &&
@@ -76,8 +76,8 @@ class Cutter {
       if (conv != nullptr || at == 0) per_thread = std::max(per_thread, std::bit_floor(fit));
       if (conv != nullptr) {
         const Shape& y = conv->product.y.shape();
-        per_thread =
-            std::max(per_thread, std::bit_ceil<std::size_t>(ceil_div(kLeastPixels, y[1] * y[2])));
+        per_thread = std::max(per_thread,
+                              std::bit_ceil<std::size_t>(ceil_div(kLeastPixels, y.rows() / y[0])));
       }
       sizes_[at] = std::min(batch_, static_cast<Index>(per_thread) * caches.threads);
     }

@@ -147,7 +147,7 @@ TEST_F(Files, MalformedSafetensorsAreRefused) {
       {entry("a", "[2]", "[0,4]"), "do not fit"},
       {entry("a", "[-1]", "[4,0]"), "whole number"},
       {entry("a", "[4611686018427387905]", "[0,4]"), "do not fit"},
-      {entry("a", "[1,1,1,1,1]", "[0,4]"), "5 axes"},
+      {entry("a", "[1,1,1,1,1,1]", "[0,4]"), "6 axes"},
       {entry("a", "[[[1]]]", "[0,4]"), "nested"},
       {good + "," + entry("b", "[1]", "[0,4]"), "overlaps"},
       {good + "," + good, "twice"},

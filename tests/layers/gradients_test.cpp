@@ -106,6 +106,23 @@ TEST(Gradients, DilatedConvWithUnequalPadding) {
   });
 }
 
+TEST(Gradients, ThroughVolumes) {
+  const auto volume = [](const Net& net, const Value& x) { return net.reshape(x, {3, 4, 5, 2}); };
+  check_gradients([&](const Net& net, const Value& x) {
+    Value y = net.conv("cube", volume(net, x), {.filters = 4, .window = 3, .padding = 1});
+    y = net.activation(net.batch_norm("norm", y), {Activation::Kind::tanh});
+    y = net.conv_over("box", y, {{2}, {3, 2}, {2, 1, 0, 1, 2}},
+                      {.filters = 2, .groups = 2, .bias = true});
+    EXPECT_EQ(y.shape, (Shape{2, 3, 2, 2}));
+    return net.average_pool(y, {.window = 2, .stride = 1});
+  });
+  check_gradients(
+      [&](const Net& net, const Value& x) {
+        return net.global_average_pool(net.max_pool(volume(net, x), {.window = 2, .stride = 1}));
+      },
+      Surface::with_corners);
+}
+
 TEST(Gradients, AddUpOverTheCallsOfASharedLayer) {
   check_gradients([](const Net& net, Value x) {
     for (int call = 0; call < 3; ++call) {

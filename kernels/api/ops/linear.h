@@ -3,8 +3,8 @@
 #include "kernels/api/ops/operand.h"
 #include "kernels/api/ops/window.h"
 
-// Convolutions (cross-correlations) and dense layers. Filters are K x R x S x C / groups, in that
-// plain order: a back end that wants another one repacks into its workspace.
+// Convolutions (cross-correlations) and dense layers. Filters are K x [T x] R x S x C / groups, in
+// that plain order: a back end that wants another one repacks into its workspace.
 namespace lockstep {
 
 struct ConvForward {

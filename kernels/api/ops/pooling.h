@@ -6,13 +6,13 @@
 // Padding takes no part in a maximum or an average. Every window holds at least one pixel.
 namespace lockstep {
 
-// The first of equal maxima wins, row by row, and NaN wins over any number.
+// The first of equal maxima wins, in the order of memory, and NaN wins over any number.
 struct MaxPool {
   static constexpr auto kName = "max-pool";
   Window window;  // of 256 places at most
   In x;
   Out y;
-  Out winners;  // optional; u8 like y: the maximum's place in the window, row * columns + column
+  Out winners;  // optional; u8 like y: the maximum's place in the window, in that order
   auto operands() { return std::tie(x, y, winners); }
 };
 

@@ -1,6 +1,8 @@
 #pragma once
 
-#include "kernels/base/portable.h"
+#include <vector>
+
+#include "kernels/base/shape.h"
 
 namespace lockstep {
 
@@ -25,8 +27,16 @@ struct Slide {
 struct Window {
   Slide rows;
   Slide columns;
+  Slide slices;  // along the depth of a volume; for an image it stays as it is here
 
-  bool is_dilated() const { return rows.dilation > 1 || columns.dilation > 1; }
+  bool is_dilated() const {
+    return rows.dilation > 1 || columns.dilation > 1 || slices.dilation > 1;
+  }
+  Index taps() const { return Index{slices.size} * rows.size * columns.size; }
+  // Those that `shape` has, a batch or filters, in the order of its axes.
+  std::vector<Slide> slides_for(const Shape& shape) const {
+    return shape.has_depth() ? std::vector{slices, rows, columns} : std::vector{rows, columns};
+  }
   bool operator==(const Window&) const = default;
 };
 

@@ -24,27 +24,28 @@ bool pays(const TileRule& rule, const Convolution& op) {
   const Shape& outputs = (op.pass == Pass::backward_data ? op.x : op.y).shape();
   // Frozen filters are moved only once. The choice then ignores the batch, and so does the result.
   const double samples = op.finish ? 1 : outputs[0];
-  const double tiles =
-      samples * ceil_div(outputs[1], rule.down.outputs) * ceil_div(outputs[2], rule.across.outputs);
-  const double channels = op.x.shape()[3];
-  const double filters = op.y.shape()[3];
+  const double tiles = samples * ceil_div(outputs.height(), rule.down.outputs) *
+                       ceil_div(outputs.width(), rule.across.outputs);
+  const double channels = op.x.shape().channels();
+  const double filters = op.y.shape().channels();
   const double moved = tiles * (std::max(channels, 16.0) + std::max(filters, 16.0)) +
                        (op.finish ? 0 : 2 * channels * filters);
   const double fast = rule.points() * (tiles * channels * filters + kPointCost * moved);
-  return fast < samples * op.y.shape()[1] * op.y.shape()[2] * op.filter.elements();
+  return fast < samples * op.y.shape().height() * op.y.shape().width() * op.filter.elements();
 }
 
 bool fits_depthwise(const Convolution& op) {
   const auto fits = [](const Slide& slide) {
     return slide.size == 3 && slide.stride == 1 && slide.pad_before < slide.extent();
   };
-  return op.groups == op.x.shape()[3] && op.groups == op.y.shape()[3] && fits(op.window.rows) &&
-         fits(op.window.columns);
+  return !op.x.shape().has_depth() && op.groups == op.x.shape().channels() &&
+         op.groups == op.y.shape().channels() && fits(op.window.rows) && fits(op.window.columns);
 }
 
 // By the shape alone, so that every rank and every run adds in the same order.
 Task plan_convolution(const Convolution& op) {
   if (op.groups > 1) return fits_depthwise(op) ? plan_depthwise(op) : plan_onednn(op);
+  if (op.x.shape().has_depth()) return plan_direct(op);
   const AxisRule* down = rule_for(op.window.rows, op.pass);
   const AxisRule* across = rule_for(op.window.columns, op.pass);
   // At a stride of 2 the points are nine times the filters, too many to read for each pass.

@@ -24,13 +24,13 @@ struct Convolution {
 Task plan_direct(const Convolution& op);
 Task plan_direct_gradient(const Convolution& op);  // its backward_filter pass
 
-// For one group, and a rule of kTileRules that fits the window and the pass.
+// For images, one group, and a rule of kTileRules that fits the window and the pass.
 struct TileRule;
 Task plan_winograd(const Convolution& op, const TileRule& rule);
 Task plan_winograd_gradient(const Convolution& op, const TileRule& rule);
 Task plan_frozen_winograd(const Convolution& op, const TileRule& rule);  // with a Finish
 
-// For one channel and one filter in each group, 3x3 taps at any dilation and a stride of 1.
+// For images, one channel and one filter in each group, 3x3 taps at any dilation and a stride of 1.
 Task plan_depthwise(const Convolution& op);
 
 // Takes any convolution.

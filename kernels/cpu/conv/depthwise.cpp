@@ -38,18 +38,18 @@ class Overlay {
     pad_left_ = 2 * across_ - pad_left_;
   }
 
-  Index lines() const { return other_.shape()[0] * other_.shape()[1]; }
-  Index line_size() const { return other_.shape()[2] * other_.shape()[3]; }
+  Index lines() const { return other_.shape()[0] * other_.shape().height(); }
+  Index line_size() const { return other_.shape().width() * other_.shape().channels(); }
 
   template <class Body>
   HWY_INLINE void for_runs(Range lines, const float* spare_source, float* spare_other,
                            const Body& body) const {
     const Shape shape = source_.shape();
-    const Index width = other_.shape()[2];
+    const Index width = other_.shape().width();
     for (Index line = lines.first; line < lines.end(); ++line) {
-      const Index top = line % other_.shape()[1] - pad_top_;
-      const float* image =
-          source_.data<float>() + line / other_.shape()[1] * shape[1] * shape[2] * shape[3];
+      const Index top = line % other_.shape().height() - pad_top_;
+      const float* image = source_.data<float>() + line / other_.shape().height() * shape.height() *
+                                                       shape.width() * shape.channels();
       float* others = other_.data<float>() + line * line_size();
       for (Index phase = 0; phase < across_; ++phase) {
         for (Index first = phase; first < width; first += kRun * across_) {
@@ -58,14 +58,15 @@ class Overlay {
             const Index row = top + i * down_;
             for (int j = 0; j < kRun + 2; ++j) {
               const Index column = first + j * across_ - pad_left_;
-              const bool inside = row >= 0 && row < shape[1] && column >= 0 && column < shape[2];
+              const bool inside =
+                  row >= 0 && row < shape.height() && column >= 0 && column < shape.width();
               run.sources[i][j] =
-                  inside ? image + (row * shape[2] + column) * shape[3] : spare_source;
+                  inside ? image + (row * shape.width() + column) * shape.channels() : spare_source;
             }
           }
           for (int j = 0; j < kRun; ++j) {
             const Index column = first + j * across_;
-            run.others[j] = column < width ? others + column * shape[3] : spare_other;
+            run.others[j] = column < width ? others + column * shape.channels() : spare_other;
           }
           body(run);
         }

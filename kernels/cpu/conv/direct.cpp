@@ -45,18 +45,27 @@ Course backward_course(const Slide& slide, Index inputs, int phase) {
           .target_step = slide.stride};
 }
 
+std::vector<Course> backward_courses(const Slide& slide, Index inputs) {
+  std::vector<Course> courses(std::min<Index>(slide.stride, inputs));
+  for (int phase = 0; phase < std::ssize(courses); ++phase)
+    courses[phase] = backward_course(slide, inputs, phase);
+  return courses;
+}
+
 // The forward pass, or one phase of the backward pass.
 class Correlation {
  public:
-  Correlation(const Convolution& op, const Course& down, const Course& across)
+  Correlation(const Convolution& op, const Course& deep, const Course& down, const Course& across)
       : op_(op),
+        deep_(deep),
         down_(down),
         across_(across),
         target_(op.pass == Pass::forward ? op.y : op.x),
-        windows_(op.pass == Pass::forward ? op.x : op.y, window_of(down, across), down.outputs,
-                 across.outputs, (op.pass == Pass::forward ? op.x : op.y).shape()[3]),
+        windows_(op.pass == Pass::forward ? op.x : op.y, window_of(deep, down, across),
+                 {deep.outputs, down.outputs, across.outputs},
+                 (op.pass == Pass::forward ? op.x : op.y).shape().channels()),
         depth_(std::ssize(windows_.offsets())),
-        panels_(panels_of(target_.shape()[3])),
+        panels_(panels_of(target_.shape().channels())),
         slabs_(depth_, kSlabDepth),
         grid_(windows_.lines(), panels_.count(), 0.05, 24.0 / across.outputs),
         chunk_lines_(std::max<Index>(1, chunk_rows() / across.outputs)),
@@ -86,13 +95,13 @@ class Correlation {
   };
 
   // A phase that no tap reaches has empty windows, and its sums are zero.
-  static Window window_of(const Course& down, const Course& across) {
-    if (down.slide.size * across.slide.size == 0) return {{0, 0}, {0, 0}};
-    return {down.slide, across.slide};
+  static Window window_of(const Course& deep, const Course& down, const Course& across) {
+    const Window window{down.slide, across.slide, deep.slide};
+    return window.taps() == 0 ? Window{{0, 0}, {0, 0}} : window;
   }
 
   Index chunk_rows() const {
-    const Index per_row = op_.x.shape()[3] + op_.y.shape()[3];
+    const Index per_row = op_.x.shape().channels() + op_.y.shape().channels();
     return std::clamp<Index>(kChunkValues / per_row, kLeastChunkRows, kMostChunkRows);
   }
 
@@ -115,20 +124,24 @@ class Correlation {
   // Into [panel][tap][source channel][target channel].
   void pack(const float* plain, Range filters, float* packed) const {
     const Shape& shape = op_.filter.shape();
-    const Index pitch = shape[1] * shape[2] * shape[3];
+    const Index pitch = shape.elements() / shape[0];
     const float* from = plain + filters.first * pitch;
     const Index width = panels_.size;
     if (op_.pass == Pass::forward) {
       float* to = packed + filters.first / width * depth_ * width + filters.first % width;
       return transpose_matrix({filters.count, pitch, from, pitch, to, width});
     }
-    for (Index tap = 0; tap < down_.slide.size * across_.slide.size; ++tap) {
-      const Index row = down_.first_tap + tap / across_.slide.size * down_.tap_step;
+    const Index in_slice = Index{down_.slide.size} * across_.slide.size;
+    for (Index tap = 0; tap < deep_.slide.size * in_slice; ++tap) {
+      const Index slice = deep_.first_tap + tap / in_slice * deep_.tap_step;
+      const Index row = slice * shape.height() + down_.first_tap +
+                        tap % in_slice / across_.slide.size * down_.tap_step;
       const Index column = across_.first_tap + tap % across_.slide.size * across_.tap_step;
       for (Index panel = 0; panel < panels_.count(); ++panel) {
-        copy_matrix({filters.count, panels_[panel].count,
-                     from + (row * shape[2] + column) * shape[3] + panels_[panel].first, pitch,
-                     packed + (panel * depth_ + tap * shape[0] + filters.first) * width, width});
+        copy_matrix(
+            {filters.count, panels_[panel].count,
+             from + (row * shape.width() + column) * shape.channels() + panels_[panel].first, pitch,
+             packed + (panel * depth_ + tap * shape[0] + filters.first) * width, width});
       }
     }
   }
@@ -137,10 +150,14 @@ class Correlation {
     const Shape shape = target_.shape();
     const Course across = across_;
     for (Index line = lines.first; line < lines.end(); ++line) {
-      const Index row = line / down_.outputs * shape[1] + down_.first_target +
-                        line % down_.outputs * down_.target_step;
+      const Index plane = line / down_.outputs;
+      const Index slice = plane / deep_.outputs * shape.depth() + deep_.first_target +
+                          plane % deep_.outputs * deep_.target_step;
+      const Index row =
+          slice * shape.height() + down_.first_target + line % down_.outputs * down_.target_step;
       for (Index i = 0; i < across.outputs; ++i) {
-        *targets++ = (row * shape[2] + across.first_target + i * across.target_step) * shape[3];
+        *targets++ =
+            (row * shape.width() + across.first_target + i * across.target_step) * shape.channels();
       }
     }
   }
@@ -186,7 +203,7 @@ class Correlation {
   }
 
   Convolution op_;
-  Course down_, across_;
+  Course deep_, down_, across_;
   Tensor target_;
   Windows windows_;
   Index depth_;
@@ -203,20 +220,19 @@ class Correlation {
 
 Task plan_direct(const Convolution& op) {
   if (op.pass == Pass::backward_filter) return plan_direct_gradient(op);
-  const auto& [rows, columns] = op.window;
-  if (op.pass == Pass::forward) {
-    return task_of(Correlation(op, {rows, op.y.shape()[1]}, {columns, op.y.shape()[2]}));
-  }
-  const Shape& x = op.x.shape();
+  const auto& [rows, columns, slices] = op.window;
+  const Shape &x = op.x.shape(), &y = op.y.shape();
+  if (op.pass == Pass::forward)
+    return task_of(Correlation(op, {slices, y.depth()}, {rows, y.height()}, {columns, y.width()}));
   std::vector<Correlation> phases;
   Index workspace_bytes = 0;
-  for (int row = 0; row < std::min<Index>(rows.stride, x[1]); ++row) {
-    for (int column = 0; column < std::min<Index>(columns.stride, x[2]); ++column) {
-      const Course down = backward_course(rows, x[1], row);
-      const Course across = backward_course(columns, x[2], column);
-      if (op.accumulate && down.slide.size * across.slide.size == 0) continue;
-      workspace_bytes =
-          std::max(workspace_bytes, phases.emplace_back(op, down, across).workspace_bytes());
+  for (const Course& deep : backward_courses(slices, x.depth())) {
+    for (const Course& down : backward_courses(rows, x.height())) {
+      for (const Course& across : backward_courses(columns, x.width())) {
+        if (op.accumulate && deep.slide.size * down.slide.size * across.slide.size == 0) continue;
+        workspace_bytes = std::max(workspace_bytes,
+                                   phases.emplace_back(op, deep, down, across).workspace_bytes());
+      }
     }
   }
   return {workspace_bytes, [phases = std::move(phases)](std::byte* workspace) {

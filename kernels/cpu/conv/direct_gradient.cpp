@@ -14,8 +14,8 @@ constexpr Index kCachedSums = 384 << 10;
 
 // Copying x into runs pays once a pixel is wide and several panels read it.
 Index run_for(const Convolution& op) {
-  const Index channels = op.x.shape()[3];
-  return std::min(channels, op.y.shape()[3]) > kPanelWidth ? kRun : channels;
+  const Index channels = op.x.shape().channels();
+  return std::min(channels, op.y.shape().channels()) > kPanelWidth ? kRun : channels;
 }
 
 // The transposed gradient is the transposed matrix of windows times dy. That way round, vectors
@@ -24,9 +24,10 @@ class FilterGradient {
  public:
   explicit FilterGradient(const Convolution& op)
       : op_(op),
-        windows_(op.x, op.window, op.y.shape()[1], op.y.shape()[2], run_for(op)),
+        windows_(op.x, op.window,
+                 {op.y.shape().depth(), op.y.shape().height(), op.y.shape().width()}, run_for(op)),
         rows_(std::ssize(windows_.offsets())),
-        panels_(panels_of(op.y.shape()[3])),
+        panels_(panels_of(op.y.shape().channels())),
         grid_(windows_.lines(), panels_.count(), 0.1, 48.0 / windows_.per_line()),
         chunk_lines_(std::max<Index>(1, kGradientDepth / windows_.per_line())),
         sum_rows_(multiples_of(panels_.size, rows_)),

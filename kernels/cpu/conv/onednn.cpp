@@ -15,16 +15,25 @@ const dnnl::engine& engine() {
   return cpu;
 }
 
+// oneDNN lists the channels second, wherever they lie.
+memory::dims dims_of(const Shape& shape) {
+  memory::dims dims{shape[0], shape.channels()};
+  dims.insert(dims.end(), shape.begin() + 1, shape.end() - 1);
+  return dims;
+}
+
 memory::desc describe_images(const Shape& shape) {
-  return {{shape[0], shape[3], shape[1], shape[2]}, memory::data_type::f32, Tag::nhwc};
+  return {dims_of(shape), memory::data_type::f32, shape.has_depth() ? Tag::ndhwc : Tag::nhwc};
 }
 
 // Given plain filters, oneDNN falls back on its reference loops, so it gets to choose a layout.
 memory::desc describe_filter(const Convolution& op, bool plain) {
   const Shape& shape = op.filter.shape();
-  memory::dims dims{shape[0] / op.groups, shape[3], shape[1], shape[2]};
+  memory::dims dims = dims_of(shape.with(0, shape[0] / op.groups));
   if (op.groups > 1) dims.insert(dims.begin(), op.groups);
-  const Tag plain_tag = op.groups > 1 ? Tag::gohwi : Tag::ohwi;
+  const Tag grouped = shape.has_depth() ? Tag::godhwi : Tag::gohwi;
+  const Tag ungrouped = shape.has_depth() ? Tag::odhwi : Tag::ohwi;
+  const Tag plain_tag = op.groups > 1 ? grouped : ungrouped;
   return {dims, memory::data_type::f32, plain ? plain_tag : Tag::any};
 }
 
@@ -49,15 +58,21 @@ typename Primitive::primitive_desc choose(const Settings& settings, const Hint&.
 }
 
 dnnl::primitive_desc choose_primitive(const Convolution& op) {
-  const auto& [rows, columns] = op.window;
+  memory::dims strides, gaps, before, after;
+  for (const Slide& slide : op.window.slides_for(op.x.shape())) {
+    strides.push_back(slide.stride);
+    gaps.push_back(slide.dilation - 1);
+    before.push_back(slide.pad_before);
+    after.push_back(slide.pad_after);
+  }
   const std::tuple settings{dnnl::algorithm::convolution_direct,
                             describe_images(op.x.shape()),
                             describe_filter(op, false),
                             describe_images(op.y.shape()),
-                            memory::dims{rows.stride, columns.stride},
-                            memory::dims{rows.dilation - 1, columns.dilation - 1},
-                            memory::dims{rows.pad_before, columns.pad_before},
-                            memory::dims{rows.pad_after, columns.pad_after}};
+                            strides,
+                            gaps,
+                            before,
+                            after};
   auto forward = choose<dnnl::convolution_forward>(
       std::tuple_cat(std::tuple(dnnl::prop_kind::forward_training), settings));
   if (op.pass == Pass::forward) return forward;

@@ -17,6 +17,7 @@ std::vector<Index> multiples_of(Index step, Index count) {
   return multiples;
 }
 
+// Tries each way to share out the panels, and keeps the one whose busiest member does least.
 Grid::Grid(Index rows, Index panels, double row_cost, double panel_cost) {
   double least = INFINITY;
   for (int across = 1; across <= std::min<Index>(Team::size(), panels); ++across) {

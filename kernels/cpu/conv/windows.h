@@ -11,15 +11,20 @@ namespace lockstep::cpu {
 
 // The windows of a batch of images as a matrix: one row for each window, in which a value lies at
 // the window's start plus its own offset. Windows are handed out in lines, which are the rows of
-// outputs of all samples. Where there is padding, a few lines at a time get a padded copy.
+// outputs of all samples and slices. Where there is padding, a few lines at a time get a padded
+// copy.
 class Windows {
  public:
+  struct Outputs {
+    Index slices, rows, columns;
+  };
+
   // The padding before may be negative, and that after follows from the outputs. With a `run` below
   // the channels, each row is copied as [run of channels][pixel][channel], so that going down one
   // channel reads neighbouring cache lines.
-  Windows(Tensor images, const Window& window, Index output_rows, Index output_columns, Index run);
+  Windows(Tensor images, const Window& window, const Outputs& outputs, Index run);
 
-  Index lines() const { return images_.shape()[0] * output_rows_; }
+  Index lines() const { return images_.shape()[0] * output_slices_ * output_rows_; }
   Index per_line() const { return output_columns_; }
   const std::vector<Index>& offsets() const { return offsets_; }  // row by row, channels last
 
@@ -32,13 +37,15 @@ class Windows {
 
  private:
   Index first_padded_row(Index line) const;
-  void copy_row(Index padded_row, float* to) const;
-  void open_dilated(Range lines, float* scratch, Index* starts) const;
+  // `plane` counts the slices of all samples, and is -1 in the padding.
+  void copy_row(Index plane, Index padded_row, float* to) const;
+  void open_apart(Range lines, float* scratch, Index* starts) const;
 
   Tensor images_;
   Window window_;
-  Index output_rows_, output_columns_;
+  Index output_slices_, output_rows_, output_columns_;
   Index run_;
+  bool lines_apart_;  // each has a copy of its own
   bool copies_;
   Index height_, width_, row_pitch_;  // of the images that the starts refer to
   std::vector<Index> offsets_;

@@ -42,7 +42,7 @@ class WinogradCorrelation {
       : op_(op),
         rule_(&rule),
         keeps_filters_(source.tiles() > kMostTilesInOneBlock),
-        sets_{panels_of((op.pass == Pass::forward ? op.y : op.x).shape()[3]),
+        sets_{panels_of((op.pass == Pass::forward ? op.y : op.x).shape().channels()),
               {source.channels(), keeps_filters_ ? kKeptSlab : kPassingSlab, kLine}},
         grid_(source.tiles(), sets_.panels.count(), 0.1, keeps_filters_ ? 4 : 16),
         filters_(rule, keeps_filters_ ? sets_.count() : grid_.members(), sets_.slabs.size,
@@ -61,7 +61,7 @@ class WinogradCorrelation {
     }
     const Range columns = sets_.columns_of(set);
     const Range rows = sets_.rows_of(set);
-    const Index channels = op_.filter.shape()[3];
+    const Index channels = op_.filter.shape().channels();
     const Index taps = rule_->taps();
     float* last_tap = filter + (rows.first * taps + taps - 1) * channels + columns.first;
     transform_filters(
@@ -77,7 +77,7 @@ class WinogradCorrelation {
     const bool forward = op_.pass == Pass::forward;
     const Range rows = forward ? sets_.panels[panel + 1] : sets_.slabs[slab + 1];
     if (rows.count <= 0 || (!forward && panel > 0)) return {};
-    const Index row_size = rule_->taps() * op_.filter.shape()[3];
+    const Index row_size = rule_->taps() * op_.filter.shape().channels();
     const Ahead filters{op_.filter.data<float>() + rows.first * row_size, rows.count * row_size};
     return forward ? filters.part(slab, slabs) : filters;
   }

@@ -17,7 +17,7 @@ class Tiled {
 
   // Backward, the taps are reversed, and so the padding is what they reach beyond it.
   static Tiled inputs(const Convolution& op, const TileRule& rule) {
-    const auto& [rows, columns] = op.window;
+    const Slide &rows = op.window.rows, &columns = op.window.columns;
     if (op.pass != Pass::backward_data) {
       return {op.x, op.y.shape(), rule, rule.down.input_step, rows.pad_before, columns.pad_before};
     }
@@ -60,11 +60,11 @@ class Tiled {
         Index pad_left)
       : images_(std::move(images)),
         form_{nullptr,
-              images_.shape()[1],
-              images_.shape()[2],
-              images_.shape()[3],
-              ceil_div(outputs[1], rule.down.outputs),
-              ceil_div(outputs[2], rule.across.outputs),
+              images_.shape().height(),
+              images_.shape().width(),
+              images_.shape().channels(),
+              ceil_div(outputs.height(), rule.down.outputs),
+              ceil_div(outputs.width(), rule.across.outputs),
               pad_top,
               pad_left},
         step_down_(step_down) {}

@@ -1,3 +1,7 @@
+// Winograd's convolution turns each tile of the images, and each filter, into values at a few
+// points. At every point the convolution is then a matrix product over the channels, and the
+// products together give the tile's outputs with fewer multiplications than its windows would take.
+// The sweep does this for a block of tiles at a time, so that the points never leave the cache.
 #include "kernels/cpu/conv/winograd_sweep.h"
 
 #include "kernels/cpu/conv/frozen.h"

@@ -32,42 +32,70 @@ HWY_INLINE void store_places(Floats places, std::uint8_t* to, Part part) {
   std::memcpy(to, bytes, part.count);
 }
 
-// Plans `body(op, sweep, sample, row)` for every row of the images that the op writes.
+struct Line {
+  Index sample, slice, row;
+};
+
+// Plans `body(op, sweep, line)` for every row of the images that the op writes.
 template <class Request, class Body>
 Task plan_lines(const Request& op, const Shape& input, const Shape& written, Body body) {
   return {.run = [=, sweep = Sweep(op.window, input)](std::byte*) {
-    const Index lines = written[0] * written[1];
+    const Index lines = written.rows() / written.width();
     share_out(lines, input.elements() / lines, [&](Range share) {
       for (Index line = share.first; line < share.end(); ++line) {
-        body(op, sweep, line / written[1], line % written[1]);
+        const Index plane = line / written.height();
+        body(op, sweep,
+             Line{plane / written.depth(), plane % written.depth(), line % written.height()});
       }
     });
   }};
 }
 
-void max_line(const MaxPool& op, const Sweep& sweep, Index sample, Index p) {
-  const Range rows = sweep.down.inputs_of[p];
+// The inputs under the windows of one line of outputs.
+struct Band {
+  Range slices, rows;
+  Index row_size, slice_size;
+  Index first_input, first_output;
+
+  Band(const Sweep& sweep, const Line& line)
+      : slices(sweep.deep.inputs_of[line.slice]),
+        rows(sweep.down.inputs_of[line.row]),
+        row_size(sweep.input_at(0, 1, 0)),
+        slice_size(sweep.input_at(1, 0, 0)),
+        first_input(
+            sweep.input_at(line.sample * sweep.deep.inputs() + slices.first, rows.first, 0)),
+        first_output(
+            sweep.output_at(line.sample * sweep.deep.outputs() + line.slice, line.row, 0)) {}
+};
+
+void max_line(const MaxPool& op, const Sweep& sweep, const Line& line) {
+  const Band band(sweep, line);
   const Index channels = sweep.channels;
-  const Index row_size = sweep.across.inputs() * channels;
   const Floats window_width = splat(op.window.columns.size);
+  const Floats window_area = window_width * splat(op.window.rows.size);
   for (Index q = 0; q < sweep.across.outputs(); ++q) {
     const Range columns = sweep.across.inputs_of[q];
-    const float* x = op.x.data<float>() + sweep.input_at(sample, rows.first, columns.first);
-    const Index at = sweep.output_at(sample, p, q);
+    const float* x = op.x.data<float>() + band.first_input + columns.first * channels;
+    const Index at = band.first_output + q * channels;
     float* y = op.y.data<float>() + at;
     std::uint8_t* winners = op.winners ? op.winners.data<std::uint8_t>() + at : nullptr;
-    const Floats first_place = splat(sweep.place(rows.first, columns.first, p, q));
+    const Floats first_place = splat(
+        sweep.place(band.slices.first, band.rows.first, columns.first, line.slice, line.row, q));
     for_vectors(channels, [&](Index c, auto part) LOCKSTEP_INLINED {
       Floats best = splat(-INFINITY);
       Floats winner = first_place;
-      Floats row_place = first_place;
-      for (Index i = 0; i < rows.count; ++i, row_place += window_width) {
-        Floats place = row_place;
-        for (Index j = 0; j < columns.count; ++j, place += splat(1)) {
-          const Floats value = part.load(x + i * row_size + j * channels + c);
-          const Flags stays = hn::Or(value <= best, hn::IsNaN(best));
-          best = hn::IfThenElse(stays, best, value);
-          winner = hn::IfThenElse(stays, winner, place);
+      Floats slice_place = first_place;
+      for (Index h = 0; h < band.slices.count; ++h, slice_place += window_area) {
+        Floats row_place = slice_place;
+        for (Index i = 0; i < band.rows.count; ++i, row_place += window_width) {
+          const float* row = x + h * band.slice_size + i * band.row_size + c;
+          Floats place = row_place;
+          for (Index j = 0; j < columns.count; ++j, place += splat(1)) {
+            const Floats value = part.load(row + j * channels);
+            const Flags stays = hn::Or(value <= best, hn::IsNaN(best));
+            best = hn::IfThenElse(stays, best, value);
+            winner = hn::IfThenElse(stays, winner, place);
+          }
         }
       }
       part.store(best, y + c);
@@ -76,47 +104,52 @@ void max_line(const MaxPool& op, const Sweep& sweep, Index sample, Index p) {
   }
 }
 
-void average_line(const AveragePool& op, const Sweep& sweep, Index sample, Index p) {
-  const Range rows = sweep.down.inputs_of[p];
+void average_line(const AveragePool& op, const Sweep& sweep, const Line& line) {
+  const Band band(sweep, line);
   const Index channels = sweep.channels;
-  const Index row_size = sweep.across.inputs() * channels;
   for (Index q = 0; q < sweep.across.outputs(); ++q) {
     const Range columns = sweep.across.inputs_of[q];
-    const float* x = op.x.data<float>() + sweep.input_at(sample, rows.first, columns.first);
-    float* y = op.y.data<float>() + sweep.output_at(sample, p, q);
-    const Floats share = splat(1.0F / (rows.count * columns.count));
+    const float* x = op.x.data<float>() + band.first_input + columns.first * channels;
+    float* y = op.y.data<float>() + band.first_output + q * channels;
+    const Floats share = splat(1.0F / (band.slices.count * band.rows.count * columns.count));
     for_vectors(channels, [&](Index c, auto part) LOCKSTEP_INLINED {
       Floats sum = zeros();
-      for (Index i = 0; i < rows.count; ++i) {
-        Floats row_sum = zeros();
-        for (Index j = 0; j < columns.count; ++j) {
-          row_sum += part.load(x + i * row_size + j * channels + c);
+      for (Index h = 0; h < band.slices.count; ++h) {
+        for (Index i = 0; i < band.rows.count; ++i) {
+          const float* row = x + h * band.slice_size + i * band.row_size + c;
+          Floats row_sum = zeros();
+          for (Index j = 0; j < columns.count; ++j) row_sum += part.load(row + j * channels);
+          sum += row_sum;
         }
-        sum += row_sum;
       }
       part.store(sum * share, y + c);
     });
   }
 }
 
-// Each pixel of row `i` gets the sum of `gradient(j, p, q, at, part)` over the windows that hold
-// it.
+// Each pixel j of the line gets the sum of `gradient(j, o, p, q, at, part)` over the windows that
+// hold it.
 template <class Gradient>
-HWY_INLINE void gather_line(const Sink& sink, const Sweep& sweep, Index sample, Index i,
+HWY_INLINE void gather_line(const Sink& sink, const Sweep& sweep, const Line& line,
                             const Gradient& gradient) {
-  const Range rows = sweep.down.outputs_of[i];
+  const Range slices = sweep.deep.outputs_of[line.slice];
+  const Range rows = sweep.down.outputs_of[line.row];
   const Index channels = sweep.channels;
-  const Index row_size = sweep.across.outputs() * channels;
-  const Index first = sweep.output_at(sample, 0, 0);
+  const Index row_size = sweep.output_at(0, 1, 0);
+  const Index slice_size = sweep.output_at(1, 0, 0);
+  const Index first = line.sample * sweep.deep.outputs() * slice_size;
   const bool accumulate = sink.accumulate;
-  float* dx = sink.data<float>() + sweep.input_at(sample, i, 0);
+  float* dx = sink.data<float>() +
+              sweep.input_at(line.sample * sweep.deep.inputs() + line.slice, line.row, 0);
   for (Index j = 0; j < sweep.across.inputs(); ++j, dx += channels) {
     const Range columns = sweep.across.outputs_of[j];
     for_vectors(channels, [&](Index c, auto part) LOCKSTEP_INLINED {
       Floats sum = accumulate ? part.load(dx + c) : zeros();
-      for (Index p = rows.first; p < rows.end(); ++p) {
-        for (Index q = columns.first; q < columns.end(); ++q) {
-          sum += gradient(j, p, q, first + p * row_size + q * channels + c, part);
+      for (Index o = slices.first; o < slices.end(); ++o) {
+        for (Index p = rows.first; p < rows.end(); ++p) {
+          const Index row = first + o * slice_size + p * row_size + c;
+          for (Index q = columns.first; q < columns.end(); ++q)
+            sum += gradient(j, o, p, q, row + q * channels, part);
         }
       }
       part.store(sum, dx + c);
@@ -124,24 +157,25 @@ HWY_INLINE void gather_line(const Sink& sink, const Sweep& sweep, Index sample, 
   }
 }
 
-void max_backward_line(const MaxPoolBackward& op, const Sweep& sweep, Index sample, Index i) {
+void max_backward_line(const MaxPoolBackward& op, const Sweep& sweep, const Line& line) {
   const float* dy = op.dy.data<float>();
   const auto* winners = op.winners.data<std::uint8_t>();
-  gather_line(op.dx, sweep, sample, i,
-              [&](Index j, Index p, Index q, Index at, auto part) LOCKSTEP_INLINED {
-                const Flags won = load_places(winners + at, part) == splat(sweep.place(i, j, p, q));
-                return hn::IfThenElseZero(won, part.load(dy + at));
+  gather_line(op.dx, sweep, line,
+              [&](Index j, Index o, Index p, Index q, Index at, auto part) LOCKSTEP_INLINED {
+                const Floats place = splat(sweep.place(line.slice, line.row, j, o, p, q));
+                return hn::IfThenElseZero(load_places(winners + at, part) == place,
+                                          part.load(dy + at));
               });
 }
 
-void average_backward_line(const AveragePoolBackward& op, const Sweep& sweep, Index sample,
-                           Index i) {
+void average_backward_line(const AveragePoolBackward& op, const Sweep& sweep, const Line& line) {
   const float* dy = op.dy.data<float>();
-  gather_line(
-      op.dx, sweep, sample, i, [&](Index, Index p, Index q, Index at, auto part) LOCKSTEP_INLINED {
-        const Index pixels = sweep.down.inputs_of[p].count * sweep.across.inputs_of[q].count;
-        return part.load(dy + at) * splat(1.0F / pixels);
-      });
+  gather_line(op.dx, sweep, line,
+              [&](Index, Index o, Index p, Index q, Index at, auto part) LOCKSTEP_INLINED {
+                const Index pixels = sweep.deep.inputs_of[o].count * sweep.down.inputs_of[p].count *
+                                     sweep.across.inputs_of[q].count;
+                return part.load(dy + at) * splat(1.0F / pixels);
+              });
 }
 
 Task plan_max(const MaxPool& op) { return plan_lines(op, op.x.shape(), op.y.shape(), max_line); }

@@ -25,8 +25,10 @@ Descriptor::Descriptor(cudnnBackendDescriptorType_t type) {
   state_->handle.reset(handle);
 }
 
-Descriptor& Descriptor::set(Attribute name, std::initializer_list<std::int64_t> values) {
-  return set(name, CUDNN_TYPE_INT64, values);
+Descriptor& Descriptor::set(Attribute name, const std::vector<std::int64_t>& values) {
+  check(cudnnBackendSetAttribute(get(), name, CUDNN_TYPE_INT64, std::ssize(values), values.data()),
+        "setting an attribute");
+  return *this;
 }
 
 Descriptor& Descriptor::set(Attribute name, const Descriptor& part) {

@@ -31,7 +31,10 @@ class Descriptor {
           "setting an attribute");
     return *this;
   }
-  Descriptor& set(Attribute name, std::initializer_list<std::int64_t> values);
+  Descriptor& set(Attribute name, const std::vector<std::int64_t>& values);
+  Descriptor& set(Attribute name, std::initializer_list<std::int64_t> values) {
+    return set(name, std::vector(values));
+  }
   Descriptor& set(Attribute name, const Descriptor& part);
   // For a descriptor that cuDNN fills in, and that refers to the one it came from.
   void depend_on(const Descriptor& origin) { state_->parts.push_back(origin); }

@@ -43,26 +43,33 @@ cudnnDataType_t type_of(DType dtype) {
 
 // cuDNN lists the channels second whatever the layout; the strides say that they lie last.
 Descriptor describe_tensor(std::int64_t id, DType dtype, const Shape& shape) {
-  const Index height = shape[1], width = shape[2], channels = shape[3];
+  std::vector<std::int64_t> sizes{shape[0], shape.channels()};
+  sizes.insert(sizes.end(), shape.begin() + 1, shape.end() - 1);
+  std::vector<std::int64_t> strides(sizes.size(), 1);
+  std::int64_t stride = shape.channels();
+  for (std::size_t axis = sizes.size() - 1; axis >= 2; --axis) {
+    strides[axis] = stride;
+    stride *= sizes[axis];
+  }
+  strides[0] = stride;
   return Descriptor(CUDNN_BACKEND_TENSOR_DESCRIPTOR)
       .set(CUDNN_ATTR_TENSOR_UNIQUE_ID, {id})
       .set(CUDNN_ATTR_TENSOR_DATA_TYPE, CUDNN_TYPE_DATA_TYPE, {type_of(dtype)})
-      .set(CUDNN_ATTR_TENSOR_DIMENSIONS, {shape[0], channels, height, width})
-      .set(CUDNN_ATTR_TENSOR_STRIDES, {height * width * channels, 1, width * channels, channels})
+      .set(CUDNN_ATTR_TENSOR_DIMENSIONS, sizes)
+      .set(CUDNN_ATTR_TENSOR_STRIDES, strides)
       .set(CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT, {kOperandAlignment})
       .finalize("describing a tensor");
 }
 
-Descriptor describe_window(const Window& window) {
-  const Slide &rows = window.rows, &columns = window.columns;
+Descriptor describe_window(const ConvProblem& problem) {
   return Descriptor(CUDNN_BACKEND_CONVOLUTION_DESCRIPTOR)
       .set(CUDNN_ATTR_CONVOLUTION_COMP_TYPE, CUDNN_TYPE_DATA_TYPE, {CUDNN_DATA_FLOAT})
       .set(CUDNN_ATTR_CONVOLUTION_CONV_MODE, CUDNN_TYPE_CONVOLUTION_MODE, {CUDNN_CROSS_CORRELATION})
-      .set(CUDNN_ATTR_CONVOLUTION_SPATIAL_DIMS, {2})
-      .set(CUDNN_ATTR_CONVOLUTION_DILATIONS, {rows.dilation, columns.dilation})
-      .set(CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES, {rows.stride, columns.stride})
-      .set(CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS, {rows.pad_before, columns.pad_before})
-      .set(CUDNN_ATTR_CONVOLUTION_POST_PADDINGS, {rows.pad_after, columns.pad_after})
+      .set(CUDNN_ATTR_CONVOLUTION_SPATIAL_DIMS, {problem.x.rank() - 2})
+      .set(CUDNN_ATTR_CONVOLUTION_DILATIONS, problem.each(&Slide::dilation))
+      .set(CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES, problem.each(&Slide::stride))
+      .set(CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS, problem.each(&Slide::pad_before))
+      .set(CUDNN_ATTR_CONVOLUTION_POST_PADDINGS, problem.each(&Slide::pad_after))
       .finalize("describing a window");
 }
 
@@ -73,7 +80,7 @@ Descriptor describe_graph(cudnnHandle_t handle, const ConvProblem& problem) {
           .set(names.x, describe_tensor(kX, problem.dtype, problem.x))
           .set(names.filter, describe_tensor(kFilter, problem.dtype, problem.filter))
           .set(names.y, describe_tensor(kY, problem.dtype, problem.y))
-          .set(names.convolution, describe_window(problem.window))
+          .set(names.convolution, describe_window(problem))
           .set(names.alpha, CUDNN_TYPE_FLOAT, {1.0F})
           .set(names.beta, CUDNN_TYPE_FLOAT, {problem.accumulate ? 1.0F : 0.0F})
           .finalize("describing a convolution");

@@ -1,22 +1,31 @@
 #include "kernels/cuda/convolution/problem.h"
 
+#include <fmt/ranges.h>
+
 #include <array>
 
 #include "kernels/base/format.h"
 
 namespace lockstep::cuda {
 
+std::vector<std::int64_t> ConvProblem::each(int Slide::*number) const {
+  std::vector<std::int64_t> numbers;
+  for (const Slide& slide : window.slides_for(x)) numbers.push_back(slide.*number);
+  return numbers;
+}
+
 std::string ConvProblem::to_string() const {
   constexpr std::array kPasses{"forward", "backward-data", "backward-filter"};
+  std::vector<std::string> padding;
+  for (const Slide& slide : window.slides_for(x))
+    padding.push_back(fmt::format("{}+{}", slide.pad_before, slide.pad_after));
   const std::string dilation =
-      window.is_dilated()
-          ? fmt::format(" dilation {},{}", window.rows.dilation, window.columns.dilation)
-          : "";
-  return fmt::format("{} {} {} * {} stride {},{} pad {}+{},{}+{}{}{}",
-                     kPasses[static_cast<int>(pass)], name_of(dtype), x.to_string(),
-                     filter.to_string(), window.rows.stride, window.columns.stride,
-                     window.rows.pad_before, window.rows.pad_after, window.columns.pad_before,
-                     window.columns.pad_after, dilation, accumulate ? " accumulating" : "");
+      window.is_dilated() ? fmt::format(" dilation {}", fmt::join(each(&Slide::dilation), ","))
+                          : "";
+  return fmt::format("{} {} {} * {} stride {} pad {}{}{}", kPasses[static_cast<int>(pass)],
+                     name_of(dtype), x.to_string(), filter.to_string(),
+                     fmt::join(each(&Slide::stride), ","), fmt::join(padding, ","), dilation,
+                     accumulate ? " accumulating" : "");
 }
 
 ConvProblem problem_of(const ConvForward& op) {

@@ -17,6 +17,8 @@ struct ConvProblem {
   Window window;
   bool accumulate = false;
 
+  // That number of each spatial axis, in their order.
+  std::vector<std::int64_t> each(int Slide::*number) const;
   // Tells problems apart: "forward bf16 8x56x56x64 * 64x3x3x64 stride 1,1 pad 1+1,1+1".
   std::string to_string() const;
 };

@@ -33,52 +33,80 @@ struct Axis {
 
 struct Pixel {
   Index sample;
-  int row, column;
-
-  __device__ __forceinline__ Pixel(Index number, int height, int width)
-      : sample(number / (Index{height} * width)),
-        row(static_cast<int>(number - sample * height * width) / width),
-        column(static_cast<int>(number - (sample * height + row) * width)) {}
+  int slice, row, column;
 };
 
+// The pixel of that number among those of a batch.
+__device__ __forceinline__ Pixel pixel_of(Index number, int depth, int height, int width) {
+  const Index size = Index{depth} * height * width;
+  const Index sample = number / size;
+  const int within = static_cast<int>(number - sample * size);
+  const int line = within / width;
+  return {sample, line / height, line % height, within - line * width};
+}
+
 struct Pool {
-  Axis down, across;
+  Axis deep, down, across;
   Index channels;
 
   Pool(const Window& window, const Shape& x, const Shape& y)
-      : down{window.rows, static_cast<int>(x[1]), static_cast<int>(y[1])},
-        across{window.columns, static_cast<int>(x[2]), static_cast<int>(y[2])},
-        channels(x[3]) {}
+      : deep{window.slices, static_cast<int>(x.depth()), static_cast<int>(y.depth())},
+        down{window.rows, static_cast<int>(x.height()), static_cast<int>(y.height())},
+        across{window.columns, static_cast<int>(x.width()), static_cast<int>(y.width())},
+        channels(x.channels()) {}
 
-  __device__ __forceinline__ Index input_at(Index sample, int row, int column) const {
-    return ((sample * down.inputs + row) * across.inputs + column) * channels;
+  __device__ __forceinline__ Pixel input(Index number) const {
+    return pixel_of(number, deep.inputs, down.inputs, across.inputs);
   }
 
-  __device__ __forceinline__ Index output_at(Index sample, int row, int column) const {
-    return ((sample * down.outputs + row) * across.outputs + column) * channels;
+  __device__ __forceinline__ Pixel output(Index number) const {
+    return pixel_of(number, deep.outputs, down.outputs, across.outputs);
+  }
+
+  __device__ __forceinline__ Index input_at(const Pixel& in) const {
+    return (((in.sample * deep.inputs + in.slice) * down.inputs + in.row) * across.inputs +
+            in.column) *
+           channels;
+  }
+
+  __device__ __forceinline__ Index output_at(const Pixel& out) const {
+    return (((out.sample * deep.outputs + out.slice) * down.outputs + out.row) * across.outputs +
+            out.column) *
+           channels;
   }
 
   // Of an input pixel in the window of an output pixel.
-  __device__ __forceinline__ int place(int row, int column, int out_row, int out_column) const {
-    return (row - down.origin(out_row)) * across.slide.size + column - across.origin(out_column);
+  __device__ __forceinline__ int place(const Pixel& in, const Pixel& out) const {
+    const int row =
+        (in.slice - deep.origin(out.slice)) * down.slide.size + in.row - down.origin(out.row);
+    return row * across.slide.size + in.column - across.origin(out.column);
   }
 
   // Calls `visit(values, place)` for each pixel in the window of `out`, row by row.
   template <class T, class Visit>
   __device__ __forceinline__ void read_window(const T* x, const Pixel& out, const Strip& strip,
                                               Visit visit) const {
-    const Span rows = down.inputs_of(out.row), columns = across.inputs_of(out.column);
-    for (int row = rows.first; row < rows.end; ++row) {
-      for (int column = columns.first; column < columns.end; ++column) {
-        visit(load(x + input_at(out.sample, row, column) + strip.channel, strip.count),
-              place(row, column, out.row, out.column));
+    for_pixels(out.sample, deep.inputs_of(out.slice), down.inputs_of(out.row),
+               across.inputs_of(out.column), [&](const Pixel& in) {
+                 visit(load(x + input_at(in) + strip.channel, strip.count), place(in, out));
+               });
+  }
+
+  template <class Visit>
+  __device__ __forceinline__ static void for_pixels(Index sample, Span slices, Span rows,
+                                                    Span columns, Visit visit) {
+    for (int slice = slices.first; slice < slices.end; ++slice) {
+      for (int row = rows.first; row < rows.end; ++row) {
+        for (int column = columns.first; column < columns.end; ++column)
+          visit(Pixel{sample, slice, row, column});
       }
     }
   }
 
-  __device__ __forceinline__ float share(int out_row, int out_column) const {
+  __device__ __forceinline__ float share(const Pixel& out) const {
     return 1 /
-           static_cast<float>(down.inputs_of(out_row).size() * across.inputs_of(out_column).size());
+           static_cast<float>(deep.inputs_of(out.slice).size() * down.inputs_of(out.row).size() *
+                              across.inputs_of(out.column).size());
   }
 };
 
@@ -91,7 +119,7 @@ struct MaxPoolBody {
 
   __device__ __forceinline__ void operator()(Index index) const {
     const Strip strip(index, pool.channels);
-    const Pixel out(strip.row, pool.down.outputs, pool.across.outputs);
+    const Pixel out = pool.output(strip.row);
     Floats<> largest;
     int places[kStrip] = {};
     bool first = true;
@@ -122,13 +150,13 @@ struct AveragePoolBody {
 
   __device__ __forceinline__ void operator()(Index index) const {
     const Strip strip(index, pool.channels);
-    const Pixel out(strip.row, pool.down.outputs, pool.across.outputs);
+    const Pixel out = pool.output(strip.row);
     Floats<> mean;
     pool.read_window(x, out, strip, [&](const Pack<T>& input, int /*place*/) {
 #pragma unroll
       for (int i = 0; i < kStrip; ++i) mean[i] += input[i];
     });
-    const float share = pool.share(out.row, out.column);
+    const float share = pool.share(out);
 #pragma unroll
     for (int i = 0; i < kStrip; ++i) mean[i] *= share;
     store(y + strip.row * pool.channels + strip.channel, mean, strip.count);
@@ -146,25 +174,24 @@ struct PoolBackwardBody {
 
   __device__ __forceinline__ void operator()(Index index) const {
     const Strip strip(index, pool.channels);
-    const Pixel in(strip.row, pool.down.inputs, pool.across.inputs);
-    const Span rows = pool.down.outputs_of(in.row), columns = pool.across.outputs_of(in.column);
+    const Pixel in = pool.input(strip.row);
     Floats<> sum;
-    for (int row = rows.first; row < rows.end; ++row) {
-      for (int column = columns.first; column < columns.end; ++column) {
-        const Index at = pool.output_at(in.sample, row, column) + strip.channel;
-        const Pack<T> gradient = load(dy + at, strip.count);
-        if constexpr (kWinners) {
-          const Pack<std::uint8_t> won = load(winners + at, strip.count);
-          const int place = pool.place(in.row, in.column, row, column);
+    const auto gather = [&](const Pixel& out) {
+      const Index at = pool.output_at(out) + strip.channel;
+      const Pack<T> gradient = load(dy + at, strip.count);
+      if constexpr (kWinners) {
+        const Pack<std::uint8_t> won = load(winners + at, strip.count);
+        const int place = pool.place(in, out);
 #pragma unroll
-          for (int i = 0; i < kStrip; ++i) sum[i] += won.bits(i) == place ? gradient[i] : 0;
-        } else {
-          const float share = pool.share(row, column);
+        for (int i = 0; i < kStrip; ++i) sum[i] += won.bits(i) == place ? gradient[i] : 0;
+      } else {
+        const float share = pool.share(out);
 #pragma unroll
-          for (int i = 0; i < kStrip; ++i) sum[i] = fmaf(gradient[i], share, sum[i]);
-        }
+        for (int i = 0; i < kStrip; ++i) sum[i] = fmaf(gradient[i], share, sum[i]);
       }
-    }
+    };
+    Pool::for_pixels(in.sample, pool.deep.outputs_of(in.slice), pool.down.outputs_of(in.row),
+                     pool.across.outputs_of(in.column), gather);
     deposit(dx + strip.row * pool.channels + strip.channel, sum, strip.count, accumulate);
   }
 };

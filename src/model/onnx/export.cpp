@@ -19,7 +19,7 @@ Shape per_channel(Index channels, const Tensor& x) {
 }
 
 io::OnnxAttributes attributes_of(const Window& window) {
-  const auto& [rows, columns] = window;
+  const Slide &rows = window.rows, &columns = window.columns;
   return {
       {"kernel_shape", Integers{rows.size, columns.size}},
       {"strides", Integers{rows.stride, columns.stride}},
@@ -217,6 +217,10 @@ std::map<std::string, std::string> metadata_of(const ModelCard& card) {
 }  // namespace
 
 io::OnnxModel to_onnx(const Graph& graph, const Weights& weights, const ModelCard& card) {
+  for (const Node& node : graph.nodes) {
+    if (node.output.spatial_axes() > 2)
+      reject("the ONNX export takes no volumes, and {} gives one", node.name);
+  }
   const Shape& image = graph.input.shape;
   io::OnnxModel model{.name = graph.name,
                       .input = {"images", {image[2], image[0], image[1]}},

@@ -10,19 +10,24 @@ template <class Visit>
 void for_each_meeting(const Convolution& conv, Visit visit) {
   const auto& [x, filter, y] = conv.operands;
   const Index filters_per_group = filter.outer / (x.channels / filter.channels);
-  for (Index pixel = 0; pixel < y.outer * y.height * y.width; ++pixel) {
-    const Index sample = pixel / (y.height * y.width);
-    for (Index tap = 0; tap < filter.height * filter.width; ++tap) {
-      const Index row = pixel / y.width % y.height * conv.strides[0] - conv.padding[0] +
-                        tap / filter.width * conv.dilations[0];
-      const Index column = pixel % y.width * conv.strides[1] - conv.padding[1] +
-                           tap % filter.width * conv.dilations[1];
-      if (row < 0 || row >= x.height || column < 0 || column >= x.width) continue;
-      Index input = ((sample * x.height + row) * x.width + column) * x.channels;
+  const Index taps = filter.depth * filter.height * filter.width;
+  const auto along = [&](int axis, Index output, Index tap) {
+    return output * conv.strides[axis] - conv.padding[axis] + tap * conv.dilations[axis];
+  };
+  for (Index pixel = 0; pixel < y.outer * y.depth * y.height * y.width; ++pixel) {
+    const Index plane = pixel / (y.height * y.width);
+    for (Index tap = 0; tap < taps; ++tap) {
+      const Index slice = along(0, plane % y.depth, tap / filter.width / filter.height);
+      const Index row = along(1, pixel / y.width % y.height, tap / filter.width % filter.height);
+      const Index column = along(2, pixel % y.width, tap % filter.width);
+      if (slice < 0 || slice >= x.depth || row < 0 || row >= x.height || column < 0 ||
+          column >= x.width)
+        continue;
+      Index input =
+          (((plane / y.depth * x.depth + slice) * x.height + row) * x.width + column) * x.channels;
       for (Index first = 0; first < filter.outer; first += filters_per_group) {
         for (Index k = first; k < first + filters_per_group; ++k) {
-          visit(input, (k * filter.height * filter.width + tap) * filter.channels,
-                pixel * y.channels + k);
+          visit(input, (k * taps + tap) * filter.channels, pixel * y.channels + k);
         }
         input += filter.channels;
       }
@@ -43,8 +48,9 @@ void Convolution::run(const std::array<void*, 3>& addresses, void* workspace) co
   for (const Role role : {x, filter, y}) {
     const Operand& operand = operands[role];
     require_alignment(addresses[role], operand.alignment);
-    numbers[role] = {operand.dtype, addresses[role],
-                     operand.outer * operand.channels * operand.height * operand.width};
+    numbers[role] = {
+        operand.dtype, addresses[role],
+        operand.outer * operand.channels * operand.depth * operand.height * operand.width};
     values[role] =
         role == result ? std::vector<float>(numbers[role].count) : numbers[role].read(tensor_cores);
   }

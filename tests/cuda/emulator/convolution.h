@@ -13,12 +13,12 @@ struct Convolution {
   struct Operand {
     DType dtype = DType::f32;
     std::int64_t id = 0, alignment = 0;
-    Index outer = 0, channels = 0, height = 0, width = 0;
+    Index outer = 0, channels = 0, depth = 0, height = 0, width = 0;
   };
 
   std::array<Operand, 3> operands;  // by role
   Role result = y;
-  std::array<Index, 2> strides{}, padding{}, dilations{};
+  std::array<Index, 3> strides{}, padding{}, dilations{};  // an image has a depth of 1
   float alpha = 1, beta = 0;
   bool tensor_cores = false, deterministic = true;
   Index engine = 0, workspace_bytes = 0;

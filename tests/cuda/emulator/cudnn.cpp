@@ -86,9 +86,12 @@ Value one(Object object, Name name) {
 }
 
 Convolution::Operand operand_of(Object tensor) {
-  const auto size = list<Index>(tensor, CUDNN_ATTR_TENSOR_DIMENSIONS);
-  const std::vector<Index> channels_last{size[1] * size[2] * size[3], 1, size[1] * size[3],
-                                         size[1]};
+  auto size = list<Index>(tensor, CUDNN_ATTR_TENSOR_DIMENSIONS);
+  const bool is_flat = size.size() == 4;
+  if (is_flat) size.insert(size.begin() + 2, 1);
+  const Index row = size[1] * size[4];
+  std::vector<Index> channels_last{row * size[3] * size[2], 1, row * size[3], row, size[1]};
+  if (is_flat) channels_last.erase(channels_last.begin() + 2);
   if (list<Index>(tensor, CUDNN_ATTR_TENSOR_STRIDES) != channels_last) {
     violation("a tensor of cuDNN does not lie channels last");
   }
@@ -101,7 +104,8 @@ Convolution::Operand operand_of(Object tensor) {
           size[0],
           size[1],
           size[2],
-          size[3]};
+          size[3],
+          size[4]};
 }
 
 void read_operation(Object operation, Convolution& conv) {
@@ -128,9 +132,16 @@ void read_operation(Object operation, Convolution& conv) {
     Object window = one(operation, pass.window);
     if (one<int>(window, CUDNN_ATTR_CONVOLUTION_CONV_MODE) != CUDNN_CROSS_CORRELATION)
       violation("a convolution of cuDNN is flipped");
-    conv.dilations = one<std::array<Index, 2>>(window, CUDNN_ATTR_CONVOLUTION_DILATIONS);
-    conv.strides = one<std::array<Index, 2>>(window, CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES);
-    conv.padding = one<std::array<Index, 2>>(window, CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS);
+    const auto three = [&](Name name, Index of_flat) {
+      std::vector<Index> given = list<Index>(window, name);
+      if (std::ssize(given) != one<Index>(window, CUDNN_ATTR_CONVOLUTION_SPATIAL_DIMS))
+        violation("a window of cuDNN has lists of different lengths");
+      if (given.size() == 2) given.insert(given.begin(), of_flat);
+      return std::array{given.at(0), given.at(1), given.at(2)};
+    };
+    conv.dilations = three(CUDNN_ATTR_CONVOLUTION_DILATIONS, 1);
+    conv.strides = three(CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES, 1);
+    conv.padding = three(CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS, 0);
   }
 }
 

@@ -11,17 +11,27 @@ Window square(int size, int stride = 1, int padding = 0, int dilation = 1) {
   return {slide, slide};
 }
 
+Window cube(int size, int stride = 1, int padding = 0) {
+  const Slide slide = square(size, stride, padding).rows;
+  return {slide, slide, slide};
+}
+
 Shape output_shape(const Shape& x, const Window& window, Index channels) {
-  return {x[0], window.rows.outputs(x[1]), window.columns.outputs(x[2]), channels};
+  Shape y = x.with(x.rank() - 1, channels);
+  for (int axis = 1; const Slide& slide : window.slides_for(x)) {
+    y[axis] = slide.outputs(x[axis]);
+    ++axis;
+  }
+  return y;
 }
 
 std::string describe(const Shape& x, const Window& window) {
-  const auto& [rows, columns] = window;
-  const std::string dilation =
-      window.is_dilated() ? fmt::format(" dilation {}x{}", rows.dilation, columns.dilation) : "";
-  return fmt::format("{} window {}x{} stride {}x{} padding {}+{}x{}+{}{}", x.to_string(), rows.size,
-                     columns.size, rows.stride, columns.stride, rows.pad_before, rows.pad_after,
-                     columns.pad_before, columns.pad_after, dilation);
+  std::string text = x.to_string();
+  for (const Slide& slide : window.slides_for(x)) {
+    text += fmt::format(" (window {} stride {} padding {}+{} dilation {})", slide.size,
+                        slide.stride, slide.pad_before, slide.pad_after, slide.dilation);
+  }
+  return text;
 }
 
 Sink make_sink(TensorMaker& make, const Shape& shape, bool accumulate) {
@@ -48,8 +58,10 @@ struct ConvShape {
 
 void add_conv(Cases& cases, const ConvShape& conv, DType precision) {
   const Shape y = output_shape(conv.x, conv.window, conv.filters);
-  const Shape filter{conv.filters, conv.window.rows.size, conv.window.columns.size,
-                     conv.x[3] / conv.groups};
+  Shape filter =
+      conv.x.with(0, conv.filters).with(conv.x.rank() - 1, conv.x.channels() / conv.groups);
+  for (int axis = 1; const Slide& slide : conv.window.slides_for(conv.x))
+    filter[axis++] = slide.size;
   const double deviation = std::sqrt(static_cast<double>(conv.filters) / filter.elements());
   const auto add = [&](const char* op, const std::function<Op(TensorMaker&)>& make) {
     cases.push_back({fmt::format("{} {} filters {} groups {} {}", op, describe(conv.x, conv.window),
@@ -132,14 +144,16 @@ Tensor random_winners(TensorMaker& make, const Shape& x, const Window& window, c
     }
   };
   return filled(make.blank(DType::u8, y), [&](Index i) {
-    const Index row = pick(window.rows, i / y[3] / y[2] % y[1], x[1]);
+    const Index line = i / y.channels() / y.width();
+    const Index slice = pick(window.slices, line / y.height() % y.depth(), x.depth());
+    const Index row = slice * window.rows.size + pick(window.rows, line % y.height(), x.height());
     return static_cast<double>(row * window.columns.size +
-                               pick(window.columns, i / y[3] % y[2], x[2]));
+                               pick(window.columns, i / y.channels() % y.width(), x.width()));
   });
 }
 
 void add_pools(Cases& cases, const Shape& x, const Window& window) {
-  const Shape y = output_shape(x, window, x[3]);
+  const Shape y = output_shape(x, window, x.channels());
   const std::string name = " " + describe(x, window);
   add_in_every_precision(cases, "max-pool" + name, [=](TensorMaker& make) -> Op {
     return MaxPool{window, make.normal(x), make.blank(y)};
@@ -204,7 +218,8 @@ ConvShape random_conv(int seed) {
   }
 }
 
-// Strides and dilations with and without a common factor, through each kernel.
+// Strides and dilations with and without a common factor, through each kernel. The later seeds give
+// volumes.
 ConvShape random_dilated_conv(int seed) {
   std::uint64_t draws = 0;
   const auto between = [&](int low, int high) {
@@ -218,6 +233,13 @@ ConvShape random_dilated_conv(int seed) {
     return result;
   };
   const Shape x{between(1, 3), between(13, 18), between(13, 18), between(1, 20)};
+  if (seed >= 32) {
+    const Shape volume{between(1, 2), 13, between(13, 14), 13, between(1, 4)};
+    return {volume,
+            volume.channels() * between(1, 3),
+            {slide(), slide(), slide()},
+            seed % 3 == 0 ? static_cast<int>(volume.channels()) : 1};
+  }
   if (seed % 4 < 2) return {x, x[3], {slide(), slide()}, static_cast<int>(x[3])};
   return {x, between(1, 30), {slide(), slide()}};
 }
@@ -247,6 +269,10 @@ void add_window_cases(Cases& cases) {
       {{1, 9, 10, 5}, 7, {{3, 2, 1, 2, 2}, {2, 2, 0, 1, 3}}},
       {{2, 6, 11, 8}, 8, square(3, 1, 2, 2), 8},
       {{1, 8, 7, 12}, 18, square(3, 1, 1, 3), 3},
+      {{2, 4, 3, 5, 8}, 8, cube(3, 1, 1)},
+      {{1, 5, 6, 4, 3}, 7, cube(2, 2)},
+      {{2, 7, 4, 5, 5}, 6, {{3, 2, 1, 1}, {1, 1, 0, 0}, {3, 2, 1, 2, 2}}},
+      {{1, 3, 4, 4, 8}, 8, cube(3, 1, 1), 8},
   };
   for (const ConvShape& conv : convs) {
     for (const DType precision : kPrecisions) add_conv(cases, conv, precision);
@@ -261,6 +287,8 @@ void add_window_cases(Cases& cases) {
   add_pools(cases, {2, 9, 5, 1}, {{2, 3, 1, 0}, {4, 1, 1, 2}});
   add_pools(cases, {1, 16, 16, 5}, square(16));
   add_pools(cases, {2, 4, 4, 16}, square(1, 2));
+  add_pools(cases, {2, 5, 4, 6, 8}, cube(2, 2));
+  add_pools(cases, {2, 6, 5, 4, 19}, {{3, 2, 1, 1}, {2, 1, 0, 1}, {4, 3, 2, 1}});
 }
 
 void add_large_window_cases(Cases& cases) {
@@ -288,11 +316,12 @@ void add_large_window_cases(Cases& cases) {
       {{3, 14, 14, 80}, 128, square(1, 2)},
       {{3, 19, 19, 88}, 88, square(3, 1, 1), 88},
       {{2, 14, 14, 128}, 128, square(3, 1, 1), 32},
+      {{2, 5, 6, 7, 70}, 72, cube(3, 1, 1)},
       {{2, 21, 23, 100}, 80, square(3, 1, 18, 18)},
   };
   for (const ConvShape& conv : convs) add_conv(cases, conv, DType::f32);
   for (int seed = 0; seed < 48; ++seed) add_conv(cases, random_conv(seed), DType::f32);
-  for (int seed = 0; seed < 32; ++seed) add_conv(cases, random_dilated_conv(seed), DType::f32);
+  for (int seed = 0; seed < 48; ++seed) add_conv(cases, random_dilated_conv(seed), DType::f32);
   add_dense(cases, 33, 790, 130);
   add_pools(cases, {3, 17, 17, 40}, square(3, 2, 1));
 }

@@ -9,15 +9,22 @@ namespace {
 // Calls `visit(input pixel, output pixel, place in the window)`, row by row within each window.
 void for_each_tap(const Window& window, const Shape& x, const Shape& y,
                   const std::function<void(Index, Index, Index)>& visit) {
+  const std::vector<Slide> slides = window.slides_for(x);
   for (Index output = 0; output < y.rows(); ++output) {
-    const Index sample = output / (y[1] * y[2]);
-    const Index top = output / y[2] % y[1] * window.rows.stride - window.rows.pad_before;
-    const Index left = output % y[2] * window.columns.stride - window.columns.pad_before;
-    for (Index place = 0; place < window.rows.size * window.columns.size; ++place) {
-      const Index row = top + place / window.columns.size * window.rows.dilation;
-      const Index column = left + place % window.columns.size * window.columns.dilation;
-      if (row < 0 || row >= x[1] || column < 0 || column >= x[2]) continue;
-      visit((sample * x[1] + row) * x[2] + column, output, place);
+    for (Index place = 0; place < window.taps(); ++place) {
+      Index outputs = output, places = place, input = 0, step = 1;
+      bool is_inside = true;
+      for (int axis = x.rank() - 2; axis > 0; --axis) {
+        const Slide& slide = slides[axis - 1];
+        const Index at = outputs % y[axis] * slide.stride - slide.pad_before +
+                         places % slide.size * slide.dilation;
+        is_inside = is_inside && at >= 0 && at < x[axis];
+        input += at * step;
+        step *= x[axis];
+        outputs /= y[axis];
+        places /= slide.size;
+      }
+      if (is_inside) visit(outputs * step + input, output, place);
     }
   }
 }
@@ -26,13 +33,14 @@ void for_each_tap(const Window& window, const Shape& x, const Shape& y,
 template <class Visit>
 void for_each_product(const Window& window, int groups, const Shape& x, const Shape& y,
                       Visit visit) {
-  const Index depth = x[3] / groups;
-  const Index places = window.rows.size * window.columns.size;
+  const Index depth = x.channels() / groups;
+  const Index places = window.taps();
+  const Index channels = x.channels(), filters = y.channels();
   for_each_tap(window, x, y, [&](Index input, Index output, Index place) {
-    for (Index k = 0; k < y[3]; ++k) {
-      const Index first = input * x[3] + k / (y[3] / groups) * depth;
+    for (Index k = 0; k < filters; ++k) {
+      const Index first = input * channels + k / (filters / groups) * depth;
       for (Index c = 0; c < depth; ++c) {
-        visit(first + c, (k * places + place) * depth + c, output * y[3] + k);
+        visit(first + c, (k * places + place) * depth + c, output * filters + k);
       }
     }
   });
@@ -152,7 +160,7 @@ void reference(const FusedDense& op, Expectations& expect) {
 
 void reference(const MaxPool& op, Expectations& expect) {
   const auto x = values_of(op.x);
-  const Index channels = op.x.shape()[3];
+  const Index channels = op.x.shape().channels();
   std::vector<double> best(op.y.elements());
   std::vector<double> winner(best.size(), -1);
   for_each_tap(op.window, op.x.shape(), op.y.shape(), [&](Index input, Index output, Index place) {
@@ -173,7 +181,7 @@ void reference(const MaxPool& op, Expectations& expect) {
 
 void reference(const MaxPoolBackward& op, Expectations& expect) {
   const auto dy = values_of(op.dy);
-  const Index channels = op.dy.shape()[3];
+  const Index channels = op.dy.shape().channels();
   Sums dx(op.dx);
   for_each_tap(op.window, op.dx.shape(), op.dy.shape(),
                [&](Index input, Index output, Index place) {
@@ -189,7 +197,7 @@ void reference(const MaxPoolBackward& op, Expectations& expect) {
 void reference(const AveragePool& op, Expectations& expect) {
   const auto x = values_of(op.x);
   const auto counts = pixels_in_windows(op.window, op.x.shape(), op.y.shape());
-  const Index channels = op.x.shape()[3];
+  const Index channels = op.x.shape().channels();
   Sums y{Sink(op.y)};
   for_each_tap(op.window, op.x.shape(), op.y.shape(), [&](Index input, Index output, Index) {
     for (Index c = 0; c < channels; ++c) {
@@ -202,7 +210,7 @@ void reference(const AveragePool& op, Expectations& expect) {
 void reference(const AveragePoolBackward& op, Expectations& expect) {
   const auto dy = values_of(op.dy);
   const auto counts = pixels_in_windows(op.window, op.dx.shape(), op.dy.shape());
-  const Index channels = op.dy.shape()[3];
+  const Index channels = op.dy.shape().channels();
   Sums dx(op.dx);
   for_each_tap(op.window, op.dx.shape(), op.dy.shape(), [&](Index input, Index output, Index) {
     for (Index c = 0; c < channels; ++c) {
