@@ -106,6 +106,20 @@ ImageOf<Pixel> converted(ImageOf<Stored> image, Depth depth, double white) {
   return result;
 }
 
+template <class Pixel>
+ImageOf<Pixel> decode_whole(Bytes file, const ImageHeader& header, const Decoding& how) {
+  Raster raster = format_of(file).decode(file);
+  const auto show = [&](auto& stored) {
+    if (raster.alpha != Alpha::none) {
+      stored = without_alpha(stored, raster.alpha, static_cast<float>(white_of(header.depth)),
+                             how.conventions);
+    }
+    return converted<Pixel>(upright(std::move(stored), header.orientation), header.depth,
+                            how.white);
+  };
+  return with_channels(std::visit(show, raster.samples), how.channels);
+}
+
 }  // namespace
 
 void reject_as_damaged(std::string_view format, std::string_view cause) {
@@ -135,17 +149,7 @@ ImageHeader read_header(Bytes file, bool conventions) {
 
 template <class Pixel>
 ImageOf<Pixel> decode(Bytes file, const Decoding& how) {
-  const ImageHeader header = checked_header(file, how);
-  Raster raster = format_of(file).decode(file);
-  const auto show = [&](auto& stored) {
-    if (raster.alpha != Alpha::none) {
-      stored = without_alpha(stored, raster.alpha, static_cast<float>(white_of(header.depth)),
-                             how.conventions);
-    }
-    return converted<Pixel>(upright(std::move(stored), header.orientation), header.depth,
-                            how.white);
-  };
-  return with_channels(std::visit(show, raster.samples), how.channels);
+  return decode_whole<Pixel>(file, checked_header(file, how), how);
 }
 
 template Image decode(Bytes, const Decoding&);
@@ -156,7 +160,7 @@ Image decode(Bytes file, const Decoding& how, const Box& box, Index shrink) {
   const Box whole{0, 0, ceil_div(header.height, shrink), ceil_div(header.width, shrink)};
   Image image;
   if (header.kind != FileKind::jpeg) {
-    image = decode(file, how);
+    image = decode_whole<std::uint8_t>(file, header, how);
   } else if (header.orientation == 1) {
     return with_channels(decode_jpeg(file, box, shrink), how.channels);
   } else {

@@ -78,12 +78,15 @@ struct Loader::State {
   std::vector<std::jthread> workers;  // last, so that they end first
 };
 
+bool are_photographs(const SplitInfo& images) {
+  return images.encoded && images.height * images.width > kSmallImagePixels;
+}
+
 Framing framing_for_training(const SplitInfo& train, Index input_height, Index input_width,
                              bool has_resized_crops, double share) {
   const bool is_alike = train.height * input_width == train.width * input_height;
   // Photographs that happen to share a size are still not to be squashed.
-  const bool are_photographs = train.encoded && train.height * train.width > kSmallImagePixels;
-  if (has_resized_crops || train.varying() || (are_photographs && !is_alike))
+  if (has_resized_crops || train.varying() || (are_photographs(train) && !is_alike))
     return {Framing::Fit::centre, share};
   return {is_alike ? Framing::Fit::centre : Framing::Fit::stretch};
 }

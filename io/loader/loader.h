@@ -13,6 +13,9 @@
 
 namespace lockstep::io {
 
+// Of a split whose images share a size.
+bool are_photographs(const SplitInfo& images);
+
 // For a network that is trained on this split. `share` is for photographs and resized crops.
 Framing framing_for_training(const SplitInfo& train, Index input_height, Index input_width,
                              bool has_resized_crops, double share = Framing::kUsualShare);

@@ -9,6 +9,7 @@
 #include "io/files/file_kind.h"
 #include "io/formats/table.h"
 #include "io/limits.h"
+#include "io/sources/sources.h"
 #include "io/sources/split_names.h"
 #include "io/text.h"
 #include "kernels/base/error.h"
@@ -22,7 +23,7 @@ namespace {
 class ImageFinder {
  public:
   ImageFinder(const fs::path& folder, const ImageFiles& images) {
-    const fs::path whole = fs::absolute(folder / "").lexically_normal().parent_path();
+    const fs::path whole = whole_path(folder);
     above_ = folded_case(whole.parent_path().string()) + '/';
     split_ = split_named_in(whole.filename().string());
     for (Index i = 0; i < images.size(); ++i) {

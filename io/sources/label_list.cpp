@@ -173,10 +173,6 @@ LabelList labels_in(const ImageTable& table, const ImageFiles& images, bool is_s
   return list;
 }
 
-fs::path whole_path(const fs::path& folder) {
-  return fs::absolute(folder / "").lexically_normal().parent_path();
-}
-
 std::string split_of_folder(const fs::path& folder) {
   return split_named_in(whole_path(folder).filename().string());
 }

@@ -27,6 +27,10 @@ Listing list_folder(const fs::path& folder) {
   return listing;
 }
 
+fs::path whole_path(const fs::path& folder) {
+  return fs::absolute(folder / "").lexically_normal().parent_path();
+}
+
 bool has_hdf5_name(const fs::path& file) {
   const std::string extension = lower_case(file.extension().string());
   return extension == ".h5" || extension == ".hdf5" || extension == ".hdf" || extension == ".he5";

@@ -24,6 +24,8 @@ struct Listing {
   Paths folders;
 };
 Listing list_folder(const std::filesystem::path& folder);
+// Absolute, and ending in the folder's own name.
+std::filesystem::path whole_path(const std::filesystem::path& folder);
 
 bool has_hdf5_name(const std::filesystem::path& file);
 bool is_netcdf_or_matlab(const std::filesystem::path& file);  // of the kinds that are HDF5

@@ -68,10 +68,9 @@ void apply_choices(const ModelChoices& choices, ModelCard& card) {
 void choose_training_size(Shape& input, const io::SplitInfo& data, const LoadedModel* loaded) {
   if (loaded == nullptr) return take_size(input, data);
   if (loaded->open_size == OpenSize::shape) return fit_flat_input(input, data, *loaded);
-  const bool are_photographs = data.encoded && data.height * data.width > io::kSmallImagePixels;
   const bool keeps_size = loaded->card.network.is_imported()
                               ? loaded->open_size == OpenSize::none
-                              : are_photographs && loaded->has_published_size;
+                              : io::are_photographs(data) && loaded->has_published_size;
   if (!keeps_size) take_size(input, data);
 }
 

@@ -156,10 +156,11 @@ LoadedModel load_model(Job& job, const ModelChoices& choices) {
           io::read_class_names(choices.class_names, loaded.card.network.classes);
     });
   }
-  if (!loaded.run_options.empty()) loaded.card.data_options = data_options_of(loaded);
-  // A run of version 1 does not say so in its card.
-  if (!loaded.run_options.empty())
+  if (!loaded.run_options.empty()) {
+    loaded.card.data_options = data_options_of(loaded);
+    // A run of version 1 does not say so in its card.
     loaded.card.learnt_plain_labels = loaded.card.class_names.empty();
+  }
   return loaded;
 }
 

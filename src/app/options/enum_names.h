@@ -14,7 +14,7 @@ Names<Enum> names_of();
 template <>
 inline Names<io::Filter> names_of() {
   using enum io::Filter;
-  return {{"bilinear", bilinear}, {"bicubic", bicubic}, {"aliased", aliased}};
+  return {{name_of(bilinear), bilinear}, {name_of(bicubic), bicubic}, {name_of(aliased), aliased}};
 }
 
 template <>
