@@ -50,6 +50,7 @@ struct DeviceFacts {
   bool shared = false;          // other ranks use the same GPU
   int idle_gpus = 0;            // that ranks of this host see, and none of them uses
   bool merges_kernels = false;  // it may prefer Merged ops: see Device::judge
+  bool chains_kernels = false;  // it prefers each Chain to its parts
 };
 
 // Two lists of ops that should leave the same values in the tensors that both write.

@@ -35,7 +35,15 @@ void for_each_operand(Op& op, const Visitor& visitor) {
   std::visit([&](auto& request) { visit_operands(request, visitor); }, op);
 }
 
-std::string name_of(Merged::Kind kind) {
+std::string name_of(const Merged& merged) {
+  if (merged.kind == Merged::Kind::chain) {
+    std::string names;
+    for (const Merged::Part& part : merged.parts) {
+      names += names.empty() ? "" : "+";
+      names += std::visit([](const auto& request) { return request.kName; }, part);
+    }
+    return names;
+  }
   constexpr std::array kNames{"statistics",
                               "slopes",
                               "affine-pair",
@@ -49,7 +57,7 @@ std::string name_of(Merged::Kind kind) {
                               "affine-backward-filter",
                               "backward-data-slopes",
                               "converts"};
-  return kNames[static_cast<int>(kind)];
+  return kNames[static_cast<int>(merged.kind)];
 }
 
 }  // namespace
@@ -79,7 +87,7 @@ std::string name_of(const Op& op) {
   if (const auto* collective = std::get_if<Collective>(&op)) {
     return name_of(collective->exchange, collective->scope);
   }
-  if (const auto* merged = std::get_if<Merged>(&op)) return name_of(merged->kind);
+  if (const auto* merged = std::get_if<Merged>(&op)) return name_of(*merged);
   return std::visit([](const auto& request) { return request.kName; }, op);
 }
 

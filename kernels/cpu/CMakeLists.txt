@@ -1,15 +1,16 @@
 # Highway includes each of these again for each instruction set.
 set(vector_sources
-  conv/depthwise.cpp conv/matrix.cpp conv/wide_depthwise.cpp conv/winograd_transforms.cpp
-  multipliers/bf16.cpp multipliers/paired.cpp
-  vector/activation.cpp vector/arena.cpp vector/optimizer.cpp vector/pointwise.cpp
+  conv/depthwise.cpp conv/matrix.cpp conv/wide_depthwise.cpp
+  conv/winograd_transforms.cpp multipliers/bf16.cpp multipliers/paired.cpp
+  vector/activation.cpp vector/affine.cpp vector/arena.cpp vector/optimizer.cpp vector/pointwise.cpp
   vector/attention.cpp vector/layer_norm.cpp vector/pooling.cpp vector/resize.cpp
   vector/statistics.cpp)
 add_library(lockstep_cpu STATIC ${vector_sources}
   conv/choice.cpp conv/direct.cpp conv/direct_gradient.cpp conv/frozen.cpp conv/onednn.cpp
-  conv/packed.cpp conv/phase.cpp conv/tiling.cpp conv/windows.cpp conv/winograd.cpp conv/winograd_frozen.cpp
-  conv/winograd_gradient.cpp conv/winograd_sweep.cpp
-  group_norm.cpp matrix_product.cpp merged.cpp
+  conv/packed.cpp conv/phase.cpp conv/pixels.cpp conv/tiling.cpp conv/windows.cpp conv/winograd.cpp
+  conv/winograd_frozen.cpp conv/winograd_gradient.cpp conv/winograd_products.cpp
+  conv/winograd_sweep.cpp
+  group_norm.cpp matrix_product.cpp merged.cpp row_ops.cpp
   cpu_device.cpp host.cpp images.cpp loss.cpp network_lane.cpp plan.cpp rearrange.cpp
   products.cpp team.cpp)
 target_link_libraries(lockstep_cpu
@@ -26,8 +27,8 @@ set_source_files_properties(vector/arena.cpp vector/optimizer.cpp images.cpp PRO
 # UBSan's checks of pointers push these kernels' arrays of vectors out of the registers, and each
 # then takes minutes to compile. ASan still sees every access.
 if(LOCKSTEP_SANITIZE MATCHES undefined)
-  set_source_files_properties(conv/depthwise.cpp conv/matrix.cpp conv/wide_depthwise.cpp
-    conv/winograd_transforms.cpp multipliers/bf16.cpp multipliers/paired.cpp
+  set_source_files_properties(conv/depthwise.cpp conv/matrix.cpp
+    conv/wide_depthwise.cpp conv/winograd_transforms.cpp multipliers/bf16.cpp multipliers/paired.cpp
     PROPERTIES COMPILE_OPTIONS -fno-sanitize=alignment,null,pointer-overflow,object-size,vptr)
 endif()
 lockstep_build_quickly(lockstep_cpu APART ${vector_sources})

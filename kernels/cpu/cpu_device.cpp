@@ -59,6 +59,7 @@ class CpuDevice final : public Device {
  public:
   CpuDevice(const DeviceOptions& options, const mpi::Cluster& cluster, Products products)
       : products_(products),
+        chains_kernels_(options.merge_kernels),
         threads_(options.threads > 0 ? options.threads : cluster.own_cores()),
         ranks_on_machine_(cluster.machine().size()),
         groups_{cluster.group(Scope::world).for_collectives(),
@@ -72,7 +73,8 @@ class CpuDevice final : public Device {
             .threads = threads_,
             .free_bytes = mpi::available_memory_bytes() / ranks_on_machine_,
             .cache_bytes = second_level_cache_bytes(),
-            .asynchronous = false};
+            .asynchronous = false,
+            .chains_kernels = chains_kernels_};
   }
 
   std::shared_ptr<std::byte> allocate(Index bytes, Memory /*where*/) override {
@@ -97,6 +99,7 @@ class CpuDevice final : public Device {
 
  private:
   Products products_;
+  bool chains_kernels_;
   int threads_;
   int ranks_on_machine_;
   std::vector<mpi::Group> groups_;  // the network lane's own, one for each scope

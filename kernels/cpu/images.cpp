@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <vector>
 
 #include "kernels/api/formulas/blend.h"
 #include "kernels/api/formulas/image.h"
@@ -14,7 +15,32 @@ float total_weight(const ResizeTaps& taps) {
   return total;
 }
 
-// Makes one row of a network's input. `Count` is a constant for colour images, so that the loops
+// The stored pixels that each column of an input is made of, and their weights. The view may reach
+// beyond the image, where the pixels are zero.
+struct ColumnTaps {
+  struct Column {
+    Range sources;  // from `all.first`
+    Index first_weight;
+  };
+  Range all;
+  std::vector<Column> columns;
+  std::vector<float> weights;
+
+  ColumnTaps(const ImageView& view, int width) {
+    const Index first = std::max(0, -view.left);
+    all = {first, std::max<Index>(std::min(view.width, view.image_width - view.left) - first, 0)};
+    for (int column = 0; column < width; ++column) {
+      const ResizeTaps across(view.flip != 0 ? width - 1 - column : column, width, view.width);
+      const float scale = 1 / total_weight(across);
+      const Index left = std::max<Index>(across.first, first);
+      const Index right = std::min<Index>(across.end, all.end());
+      columns.push_back({{left - first, right - left}, std::ssize(weights)});
+      for (Index j = left; j < right; ++j) weights.push_back(across.weight(j) * scale);
+    }
+  }
+};
+
+// Makes the rows of a network's input. `Count` is a constant for colour images, so that the loops
 // over channels unroll.
 template <class Pixel, class Count>
 struct RowMaker {
@@ -23,27 +49,28 @@ struct RowMaker {
   int height, width, padded_channels;
   Count channels;
 
-  // The shared `view_pixel`, for all channels at once.
-  void resize(const ImageView& view, int row, float* __restrict y) const {
+  // The shared `view_pixel`, one axis at a time. `line` has room for the view's stored columns.
+  void resize(const ImageView& view, const ColumnTaps& taps, int row, float* __restrict line,
+              float* __restrict y) const {
     const ResizeTaps down(row, height, view.height);
-    const float down_weight = total_weight(down);
-    const Index top = std::max(down.first, -view.top);
+    const float scale = 1 / total_weight(down);
+    const Index values = taps.all.count * channels;
     const Index bottom = std::min(down.end, view.image_height - view.top);
-    const Pixel* corner =
-        pixels + view.offset + (Index{view.top} * view.image_width + view.left) * channels;
-    for (int column = 0; column < width; ++column, y += padded_channels) {
-      const ResizeTaps across(view.flip != 0 ? width - 1 - column : column, width, view.width);
-      const float scale = 1 / (down_weight * total_weight(across));
-      const int left = std::max(across.first, -view.left);
-      const int right = std::min(across.end, view.image_width - view.left);
-      for (Index i = top; i < bottom; ++i) {
-        const float row_weight = down.weight(i) * scale;
-        for (int j = left; j < right; ++j) {
-          const float weight = row_weight * across.weight(j);
-          const Pixel* pixel = corner + (i * view.image_width + j) * channels;
-          for (int c = 0; c < channels; ++c) y[c] += weight * pixel[c];
-        }
+    std::fill_n(line, values, 0.0F);
+    for (Index i = std::max(down.first, -view.top); i < bottom; ++i) {
+      const Pixel* stored =
+          pixels + view.offset +
+          ((view.top + i) * view.image_width + view.left + taps.all.first) * channels;
+      const float weight = down.weight(i) * scale;
+      for (Index at = 0; at < values; ++at) line[at] += weight * stored[at];
+    }
+    for (const auto& [sources, first_weight] : taps.columns) {
+      for (Index j = 0; j < sources.count; ++j) {
+        const float weight = taps.weights[first_weight + j];
+        for (int c = 0; c < channels; ++c)
+          y[c] += weight * line[(sources.first + j) * channels + c];
       }
+      y += padded_channels;
     }
   }
 
@@ -76,15 +103,22 @@ struct RowMaker {
     }
   }
 
-  void make(const ImageView& view, int row, float* y) const {
-    std::fill_n(y, width * padded_channels, 0.0F);
-    if (view.height == height && view.width == width) {
-      crop(view, row, y);
-    } else {
-      resize(view, row, y);
+  // `y` is the sample's first row.
+  void make(const ImageView& view, Range rows, float* y) const {
+    const bool resizes = view.height != height || view.width != width;
+    const ColumnTaps taps(view, resizes ? width : 0);
+    std::vector<float> line(resizes ? taps.all.count * channels : 0);
+    for (auto row = static_cast<int>(rows.first); row < rows.end(); ++row) {
+      float* to = y + Index{row} * width * padded_channels;
+      std::fill_n(to, width * padded_channels, 0.0F);
+      if (resizes) {
+        resize(view, taps, row, line.data(), to);
+      } else {
+        crop(view, row, to);
+      }
+      if (view.jitters()) jitter_colours(view, to);
+      normalize(to);
     }
-    if (view.jitters()) jitter_colours(view, y);
-    normalize(y);
   }
 };
 
@@ -96,9 +130,11 @@ void prepare_rows(const PrepareImages& op, Count channels) {
                                      static_cast<int>(shape[3]), channels};
   const Index row_size = shape[2] * shape[3];
   share_out(shape[0] * shape[1], row_size, [&](Range rows) {
-    for (Index row = rows.first; row < rows.end(); ++row) {
-      maker.make(op.views.data<ImageView>()[row / shape[1]], static_cast<int>(row % shape[1]),
-                 op.y.data<float>() + row * row_size);
+    for (Index sample = rows.first / shape[1]; sample * shape[1] < rows.end(); ++sample) {
+      const Index top = std::max<Index>(rows.first - sample * shape[1], 0);
+      const Index bottom = std::min(rows.end() - sample * shape[1], shape[1]);
+      maker.make(op.views.data<ImageView>()[sample], {top, bottom - top},
+                 op.y.data<float>() + sample * shape[1] * row_size);
     }
   });
 }

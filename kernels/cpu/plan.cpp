@@ -6,6 +6,7 @@
 
 #include "kernels/api/formulas/batch_norm.h"
 #include "kernels/api/formulas/optimizer.h"
+#include "kernels/cpu/conv/convolution.h"
 
 namespace lockstep::cpu {
 namespace {
@@ -24,10 +25,10 @@ struct Planner {
   const Multiplier* multiplier;
 
   Task operator()(const auto& op) const {
-    if constexpr (requires { plan(op, multiplier); }) {
-      return plan(op, multiplier);
-    } else {
+    if constexpr (requires { plan(op); }) {
       return plan(op);
+    } else {
+      return plan_convolution(convolution_of(op, multiplier));
     }
   }
   Task operator()(const BatchNormCoefficients& op) const {
@@ -114,7 +115,7 @@ Task plan_widened(Op op, const Planner& planner) {
 }  // namespace
 
 Task plan_op(const Op& op, std::span<const mpi::Group> groups, Products products) {
-  if (const auto* merged = std::get_if<Merged>(&op)) return plan(*merged);
+  if (const auto* merged = std::get_if<Merged>(&op)) return plan_merged(*merged, products);
   const Planner planner{groups, multiplier_for(products)};
   const bool takes_any_precision =
       std::holds_alternative<Convert>(op) || std::holds_alternative<Update>(op) ||

@@ -18,30 +18,21 @@ Task plan(const Convert& op);  // vector/arena.cpp
 Task plan(const LambDirection& op);
 Task plan(const Update& op);
 Task plan(const MoveAverage& op);
-Task plan(const Merged& op);  // merged.cpp
+Task plan_merged(const Merged& op, Products products);  // merged.cpp
 
 // The rest take f32 only.
 Task plan(const TreeSum& op);
 Task plan(const ChunkSquares& op);
-
-// conv/choice.cpp. The multiplier may be null, and the weights of fused ops may have 16 bits.
-Task plan(const ConvForward& op, const Multiplier* multiplier);
-Task plan(const ConvBackwardData& op, const Multiplier* multiplier);
-Task plan(const ConvBackwardFilter& op, const Multiplier* multiplier);
-Task plan(const DenseForward& op, const Multiplier* multiplier);
-Task plan(const DenseBackwardData& op, const Multiplier* multiplier);
-Task plan(const DenseBackwardWeights& op, const Multiplier* multiplier);
-Task plan(const FusedConv& op, const Multiplier* multiplier);
-Task plan(const FusedDense& op, const Multiplier* multiplier);
 
 Task plan(const MaxPool& op);  // vector/pooling.cpp
 Task plan(const MaxPoolBackward& op);
 Task plan(const AveragePool& op);
 Task plan(const AveragePoolBackward& op);
 
-Task plan(const Affine& op);  // vector/pointwise.cpp
+Task plan(const Affine& op);  // vector/affine.cpp
 Task plan(const AffineBackward& op);
-Task plan(const ShiftChannels& op);
+
+Task plan(const ShiftChannels& op);  // vector/pointwise.cpp
 Task plan(const Dropout& op);
 Task plan(const Add& op);
 

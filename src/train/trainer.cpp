@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "kernels/mpi/agreement.h"
+#include "layers/passes/chain_kernels.h"
 #include "layers/passes/merge_kernels.h"
 #include "src/plan/memory_fit.h"
 #include "src/plan/memory_plan.h"
@@ -64,6 +65,7 @@ Trainer::Trainer(Device& device, const mpi::Cluster& cluster, const Graph& graph
       options_.step.recompute = Recompute::cheap;
       plan_.emplace(graph, cluster.topology(), options_.step);
     }
+    if (facts.chains_kernels) chain_kernels(plan_->program);
     check_memory(*plan_, cluster.topology(), options_.step, facts.free_bytes);
   });
 

@@ -8,7 +8,7 @@ add_library(test_op_table STATIC
   reference/activation.cpp reference/rearrange.cpp
   reference/batch_norm.cpp reference/collective.cpp reference/ends.cpp reference/optimizer.cpp
   reference/pointwise.cpp reference/split_loss.cpp reference/windows.cpp
-  cases/merged.cpp reference/merged.cpp
+  cases/chain.cpp cases/merged.cpp reference/merged.cpp
   cases/place_loss.cpp reference/place_loss.cpp
   expectations.cpp op_table.cpp scenarios.cpp tensor_maker.cpp)
 target_link_libraries(test_op_table PUBLIC lockstep_api)
@@ -18,7 +18,7 @@ set_source_files_properties(reference/windows.cpp expectations.cpp tensor_maker.
 lockstep_build_quickly(test_op_table)
 
 if(LOCKSTEP_CPU)
-  lockstep_test_program(cpu_test SOURCES cpu_test.cpp half_test.cpp host_test.cpp
+  lockstep_test_program(cpu_test SOURCES chain_test.cpp cpu_test.cpp half_test.cpp host_test.cpp
     LIBRARIES test_op_table test_support lockstep_cpu test_mpi_main system::hwy)
   add_test(NAME kernels.cpu COMMAND cpu_test)
   add_test(NAME kernels.cpu.4_ranks

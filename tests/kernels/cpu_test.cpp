@@ -220,6 +220,35 @@ TEST(Cpu, PairedProductsMatchTheReferences) {
   check_on_every_target(wide_cases(DType::f32), {cpu::Products::paired});
 }
 
+// Shapes that suit both are too large for the references, which the plain products are held to.
+TEST(Cpu, PairedProductsMatchPlainOnesInWinogradsMethodAtAStrideOfTwo) {
+  hwy::DisableTargets(HWY_AVX3);
+  const mpi::Cluster cluster;
+  const auto plain = cpu::make_device({.threads = 1}, cluster, cpu::Products::plain);
+  const auto paired = cpu::make_device({.threads = 2}, cluster, cpu::Products::paired);
+  TensorMaker make("stride two", DType::f32);
+  const Window window{{3, 2, 1, 1}, {3, 2, 1, 1}};
+  const Tensor x = make.normal({10, 31, 32, 128}), filter = make.normal({256, 3, 3, 128}),
+               dy = make.normal({10, 16, 16, 256});
+  for (const Op& op : {Op(ConvForward{window, 1, x, filter, make.blank(dy.shape())}),
+                       Op(ConvBackwardData{window, 1, dy, filter, make.blank(x.shape())}),
+                       Op(ConvBackwardFilter{window, 1, x, dy, make.blank(filter.shape())})}) {
+    const Tensor result = operands_of(op).back().tensor;
+    const std::span values(result.data<float>(), result.elements());
+    plain->run(op);
+    const std::vector expected(values.begin(), values.end());
+    paired->run(op);
+    double squares = 0, worst = 0;
+    for (std::size_t i = 0; i < values.size(); ++i) {
+      squares += double{expected[i]} * expected[i];
+      worst = std::max<double>(std::abs(values[i] - expected[i]), worst);
+    }
+    EXPECT_LT(worst, 5e-5 * std::sqrt(squares / values.size())) << name_of(op);
+    EXPECT_EQ(worst > 0, cpu::multiplier_for(cpu::Products::paired) != nullptr) << name_of(op);
+  }
+  hwy::DisableTargets(0);
+}
+
 // These factors have only bf16's digits, so the bounds are those of any other product.
 TEST(Cpu, Bf16ProductsMatchTheReferences) {
   check_on_every_target(wide_cases(DType::bf16),

@@ -44,6 +44,7 @@ std::vector<OpCase> op_cases() {
   add_attention_cases(cases);
   add_batch_norm_cases(cases);
   add_merged_cases(cases);
+  add_chain_cases(cases);
   add_end_cases(cases);
   add_place_loss_cases(cases);
   add_split_loss_cases(cases);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -28,6 +29,10 @@ std::vector<OpCase> large_op_cases();
 std::vector<OpCase> resnet_cases(DType precision);
 // All ranks must run these, in order.
 std::vector<OpCase> collective_cases(const Topology& topology);
+
+// The product with row ops on each side, as in a network with batch norm. Nothing for another op,
+// or one with too few rows.
+std::optional<Merged> chain_around(const Op& product, TensorMaker& make);
 
 // A case with its data and the reference's answer.
 class Trial {

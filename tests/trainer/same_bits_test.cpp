@@ -94,13 +94,22 @@ TEST_F(SameBits, WithEveryKindOfLayer) {
                                 "--batch 6 --micro-batch 2 --steps 1 --eval-every 0 --dropout 0.2 "
                                 "--augment resized-crop,jitter:0.4 --model " +
                                 network;
-    EXPECT_EQ(hash_of(options + " --recompute on", 2), hash_of(options)) << network;
+    EXPECT_EQ(hash_of(options + " --recompute on", 2), hash_of(options + " --merge-kernels off"))
+        << network;
   }
 }
 
 TEST_F(SameBits, WhenEveryOtherBlocksOutputIsRecomputed) {
   const std::string options = recipe + "--model resnet20 --steps 2 --eval-every 0 ";
   EXPECT_EQ(hash_of(options + "--recompute cheap"), hash_of(options + "--recompute off"));
+}
+
+TEST_F(SameBits, WithAndWithoutChains) {
+  for (const char* model : {"resnet20", "vit-tiny --size 32", "convnext-tiny --size 32"}) {
+    const std::string options =
+        recipe + "--batch 8 --micro-batch 4 --steps 1 --eval-every 0 --model " + model;
+    EXPECT_EQ(hash_of(options), hash_of(options + " --merge-kernels off")) << model;
+  }
 }
 
 TEST_F(SameBits, WithAttentionAndDropPathHoweverMuchIsRecomputed) {

@@ -3,6 +3,7 @@
 #include <variant>
 #include <vector>
 
+#include "kernels/api/ops/activation.h"
 #include "kernels/api/ops/batch_norm.h"
 #include "kernels/api/ops/linear.h"
 #include "kernels/api/ops/pointwise.h"
@@ -11,8 +12,9 @@
 namespace lockstep {
 
 // Several ops as one. Its result is that of its parts in their order, but what they hand to each
-// other in `inner` tensors need never reach memory. Any back end can run the parts one by one; a
-// GPU has a kernel for each kind. kernels/api/merging.h makes them, and lists each kind's parts.
+// other in `inner` tensors need never reach memory. Any back end can run the parts one by one. A
+// CPU interleaves those of a Chain. A GPU has a kernel for each other kind: kernels/api/merging.h
+// makes those, and lists their parts.
 struct Merged {
   static constexpr auto kName = "merged";
 
@@ -29,10 +31,12 @@ struct Merged {
     norm_conv_statistics,
     norm_backward_filter,
     backward_data_slopes,
-    converts
+    converts,
+    chain
   };
-  using Part = std::variant<ConvForward, ConvBackwardData, ConvBackwardFilter, MaxPool,
-                            MaxPoolBackward, Affine, AffineBackward, Convert, Moments,
+  using Part = std::variant<ConvForward, ConvBackwardData, ConvBackwardFilter, DenseForward,
+                            DenseBackwardData, DenseBackwardWeights, MaxPool, MaxPoolBackward,
+                            Affine, AffineBackward, Activate, ActivateBackward, Convert, Moments,
                             BatchNormCoefficients, ChannelSums, BatchNormGradients>;
   static constexpr int kMostConverts = 32;
 

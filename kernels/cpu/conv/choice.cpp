@@ -1,9 +1,9 @@
 // Picks each convolution's algorithm. Winograd's saves multiplications but must move every value to
 // and from its points, so it is taken where a count of both says that it pays.
+#include "kernels/base/error.h"
 #include "kernels/cpu/conv/convolution.h"
 #include "kernels/cpu/conv/winograd_rules.h"
 #include "kernels/cpu/multipliers/multiplier.h"
-#include "kernels/cpu/plan.h"
 
 namespace lockstep::cpu {
 namespace {
@@ -33,9 +33,10 @@ bool pays(const TileRule& rule, const Convolution& op) {
   const double targets = outputs.channels();
   const double slices = op.window.slices.size;
   const double weights = slices * sources * targets;  // at each point
-  const double moved = tiles * (slices * std::max(sources, 16.0) + std::max(targets, 16.0)) +
-                       (op.finish ? 0 : 2 * weights);
-  const double fast = rule.points() * (tiles * weights + kPointCost * moved);
+  const double moved =
+      rule.points() * tiles * (slices * std::max(sources, 16.0) + std::max(targets, 16.0)) +
+      (op.finish ? 0 : 2 * rule.tap_points() * weights);
+  const double fast = rule.points() * tiles * weights + kPointCost * moved;
   const double pixels = samples * op.y.shape().rows() / op.y.shape()[0];
   // Winograd's method needs more digits than bf16 has, so direct convolution gains on it there.
   const bool rounds = op.multiplier != nullptr && op.multiplier->rounds_factors;
@@ -52,93 +53,90 @@ bool fits_depthwise(const Convolution& op, int side) {
          op.groups == op.y.shape().channels() && fits(op.window.rows) && fits(op.window.columns);
 }
 
+// oneDNN reads the whole of its sources at once.
+Task plan_other(const Convolution& op) {
+  const Task task = plan_onednn(op);
+  return {task.workspace_bytes, [op, task](std::byte* workspace) {
+            if (op.pass != Pass::backward_data) op.x.need_all();
+            if (op.pass != Pass::forward) op.y.need_all();
+            task.run(workspace);
+          }};
+}
+
+Convolution describe(const ConvForward& op) {
+  return {Pass::forward, op.window, op.groups, op.x, op.filter, op.y};
+}
+
+Convolution describe(const ConvBackwardData& op) {
+  return {Pass::backward_data, op.window, op.groups, op.dx, op.filter, op.dy, op.dx.accumulate};
+}
+
+Convolution describe(const ConvBackwardFilter& op) {
+  return {Pass::backward_filter, op.window, op.groups, op.x, op.dfilter, op.dy};
+}
+
+// A dense layer is a 1x1 convolution over images of one pixel.
+Convolution dense(Pass pass, const Tensor& x, const Tensor& weights, const Tensor& y,
+                  bool accumulate = false) {
+  const Index samples = x.shape()[0];
+  const Index outputs = weights.shape()[0];
+  const Index inputs = weights.elements() / outputs;
+  return {.pass = pass,
+          .x = x.reshaped({samples, 1, 1, inputs}),
+          .filter = weights.reshaped({outputs, 1, 1, inputs}),
+          .y = y.reshaped({samples, 1, 1, outputs}),
+          .accumulate = accumulate};
+}
+
+Convolution describe(const DenseForward& op) {
+  return dense(Pass::forward, op.x, op.weights, op.y);
+}
+
+Convolution describe(const DenseBackwardData& op) {
+  return dense(Pass::backward_data, op.dx, op.weights, op.dy, op.dx.accumulate);
+}
+
+Convolution describe(const DenseBackwardWeights& op) {
+  return dense(Pass::backward_filter, op.x, op.dweights, op.dy);
+}
+
+}  // namespace
+
+Convolution convolution_of(const Op& op, const Multiplier* multiplier) {
+  Convolution convolution = std::visit(
+      [](const auto& request) -> Convolution {
+        if constexpr (requires { request.finish; }) {
+          Convolution fused = describe(request.product);
+          fused.finish = request.finish;
+          return fused;
+        } else if constexpr (requires { describe(request); }) {
+          return describe(request);
+        } else {
+          fail("the CPU has no kernel for {}", request.kName);
+        }
+      },
+      op);
+  convolution.multiplier = multiplier;
+  return convolution;
+}
+
 // By the shape alone, so that every rank and every run adds in the same order.
 Task plan_convolution(const Convolution& op) {
   if (op.groups > 1) {
     if ((fits_depthwise(op, 5) || fits_depthwise(op, 7)) && !op.window.is_dilated())
       return plan_wide_depthwise(op);
-    return fits_depthwise(op, 3) ? plan_depthwise(op) : plan_onednn(op);
+    return fits_depthwise(op, 3) ? plan_depthwise(op) : plan_other(op);
   }
   if (op.pass == Pass::backward_data && op.window.slices.stride > 1) return plan_direct(op);
   const AxisRule* down = rule_for(op.window.rows, op.pass);
   const AxisRule* across = rule_for(op.window.columns, op.pass);
-  // At a stride of 2 the points are nine times the filters, too many to read for each pass.
+  // At a stride of 2 the points are four times the filters, too many to read for each pass.
   if (op.finish && down == &kStrideTwo) return plan_direct(op);
   for (const TileRule& rule : kTileRules) {
     if (&rule.down == down && &rule.across == across && pays(rule, op))
       return plan_winograd(op, rule);
   }
   return plan_direct(op);
-}
-
-// A dense layer is a 1x1 convolution over images of one pixel.
-Task plan_dense(const Multiplier* multiplier, Pass pass, const Tensor& x, const Tensor& weights,
-                const Tensor& y, bool accumulate = false,
-                const std::optional<Finish>& finish = {}) {
-  const Index samples = x.shape()[0];
-  const Index outputs = weights.shape()[0];
-  const Index inputs = weights.elements() / outputs;
-  return plan_convolution({.pass = pass,
-                           .x = x.reshaped({samples, 1, 1, inputs}),
-                           .filter = weights.reshaped({outputs, 1, 1, inputs}),
-                           .y = y.reshaped({samples, 1, 1, outputs}),
-                           .accumulate = accumulate,
-                           .finish = finish,
-                           .multiplier = multiplier});
-}
-
-}  // namespace
-
-Task plan(const ConvForward& op, const Multiplier* multiplier) {
-  return plan_convolution(
-      {Pass::forward, op.window, op.groups, op.x, op.filter, op.y, false, {}, multiplier});
-}
-
-Task plan(const ConvBackwardData& op, const Multiplier* multiplier) {
-  return plan_convolution({Pass::backward_data,
-                           op.window,
-                           op.groups,
-                           op.dx,
-                           op.filter,
-                           op.dy,
-                           op.dx.accumulate,
-                           {},
-                           multiplier});
-}
-
-Task plan(const ConvBackwardFilter& op, const Multiplier* multiplier) {
-  return plan_convolution({Pass::backward_filter,
-                           op.window,
-                           op.groups,
-                           op.x,
-                           op.dfilter,
-                           op.dy,
-                           false,
-                           {},
-                           multiplier});
-}
-
-Task plan(const DenseForward& op, const Multiplier* multiplier) {
-  return plan_dense(multiplier, Pass::forward, op.x, op.weights, op.y);
-}
-
-Task plan(const DenseBackwardData& op, const Multiplier* multiplier) {
-  return plan_dense(multiplier, Pass::backward_data, op.dx, op.weights, op.dy, op.dx.accumulate);
-}
-
-Task plan(const DenseBackwardWeights& op, const Multiplier* multiplier) {
-  return plan_dense(multiplier, Pass::backward_filter, op.x, op.dweights, op.dy);
-}
-
-Task plan(const FusedConv& op, const Multiplier* multiplier) {
-  const auto& [window, groups, x, filter, y] = op.product;
-  return plan_convolution(
-      {Pass::forward, window, groups, x, filter, y, false, op.finish, multiplier});
-}
-
-Task plan(const FusedDense& op, const Multiplier* multiplier) {
-  const auto& [x, weights, y] = op.product;
-  return plan_dense(multiplier, Pass::forward, x, weights, y, false, op.finish);
 }
 
 }  // namespace lockstep::cpu

@@ -3,7 +3,8 @@
 #include <optional>
 #include <string>
 
-#include "kernels/api/ops/fused.h"
+#include "kernels/api/op.h"
+#include "kernels/cpu/conv/pixels.h"
 #include "kernels/cpu/task.h"
 
 namespace lockstep::cpu {
@@ -17,11 +18,19 @@ struct Convolution {
   Pass pass = Pass::forward;
   Window window;
   int groups = 1;
-  Tensor x, filter, y;
+  Pixels x;
+  Tensor filter;
+  Pixels y;
   bool accumulate = false;       // backward_data only
   std::optional<Finish> finish;  // forward only; with one, the filters never change
   const Multiplier* multiplier = nullptr;
 };
+
+// For any pass of a convolution or a dense layer, fused or not. The multiplier may be null, and the
+// weights of fused ops may have 16 bits.
+Convolution convolution_of(const Op& op, const Multiplier* multiplier);
+// Picks one of the algorithms below.
+Task plan_convolution(const Convolution& op);
 
 // The time of a direct convolution through the op's multiplier, as a share of the plain kernel's,
 // for windows of so many taps. It is 1 if there is no multiplier, or if that would not pay.

@@ -36,6 +36,7 @@ class Overlay {
   explicit Overlay(const Convolution& op)
       : source_(op.x),
         other_(op.y),
+        writes_other_(op.pass != Pass::backward_filter),
         pad_top_(op.window.rows.pad_before),
         pad_left_(op.window.columns.pad_before),
         down_(op.window.rows.dilation),
@@ -67,10 +68,11 @@ class Overlay {
     for (Index line = lines.first; line < lines.end(); ++line) {
       for (int i = 0; i < 3; ++i) {
         const Index row = place_of(line % height * kStride - pad_top_ + i * down_, source_height);
-        run.rows[i] = row < 0 ? line_of_zeros
-                              : source_.data<float>() +
-                                    (line / height * source_height + row) * source_line_size();
+        const Index first = (line / height * source_height + row) * source_width;
+        if (row >= 0) source_.need({first, source_width});
+        run.rows[i] = row < 0 ? line_of_zeros : source_.data<float>() + first * channels;
       }
+      if (!writes_other_) other_.need({line * width, width});
       for (Index phase = 0; phase < across; ++phase) {
         for (Index first = phase; first < width; first += kRun * across) {
 #pragma GCC unroll 16
@@ -83,11 +85,13 @@ class Overlay {
           body(run);
         }
       }
+      if (writes_other_) other_.note_finished({line * width, width}, channels);
     }
   }
 
  private:
-  Tensor source_, other_;
+  Pixels source_, other_;
+  bool writes_other_;
   Index pad_top_, pad_left_;
   Index down_, across_;  // between taps
   Index spread_ = 0;     // 1 for a stride of 2

@@ -11,6 +11,7 @@ namespace {
 // A slab of one panel of the filters and a chunk of the images share the second-level cache.
 constexpr Index kSlabDepth = 768;
 constexpr Index kChunkValues = 32768;
+constexpr Index kKeptFilterValues = 32768;
 constexpr Index kLeastChunkRows = 192;
 constexpr Index kMostChunkRows = 1024;
 
@@ -86,10 +87,13 @@ class Correlation : Phase {
     const Range panels = grid_.panels_of(member, panels_.count());
     const Pieces chunks(share.count, chunk_lines_);
     const Index slabs = std::max<Index>(slabs_.count(), 1);
+    const bool keeps_filters = panels.count * depth_ * panels_.size <= kKeptFilterValues;
     const float* packed = frozen_ ? frozen_.get() : packed_.in(workspace);
     for (Index chunk = 0; chunk < chunks.count(); ++chunk) {
       const Range lines{share.first + chunks[chunk].first, chunks[chunk].count};
-      const Ahead next = windows_.source_of({lines.end(), chunks[chunk + 1].count});
+      const Range next_lines{lines.end(), chunks[chunk + 1].count};
+      const Ahead next = windows_.source_of(next_lines);
+      const Ahead next_targets = target_.ahead(targets_of(next_lines));
       const float* source =
           windows_.open(lines, scratch.padded.in(workspace), scratch.starts.in(workspace));
       list_targets(lines, scratch.targets.in(workspace));
@@ -115,8 +119,10 @@ class Correlation : Phase {
                   .accumulate = op_.accumulate || slab.first > 0,
                   .ending = ending_at(slab, panels_[panel].first),
                   .ahead = {next.part(step, slabs * panels.count),
-                            slabs * panels.count > 2 ? packed_at(step + 1) : Ahead{}}});
+                            keeps_filters ? next_targets.part(step, slabs * panels.count)
+                                          : packed_at(step + 1)}});
       }
+      target_.note_finished(targets_of(lines), panels_.items_in(panels));
     }
   }
 

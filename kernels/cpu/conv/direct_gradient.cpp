@@ -74,10 +74,12 @@ class FilterGradient {
       const Index pixels = lines.count * windows_.per_line();
       const float* x =
           windows_.open(lines, scratch.padded.in(workspace), scratch.starts.in(workspace));
+      op_.y.need({lines.first * windows_.per_line(), pixels});
       const float* dy = op_.y.data<float>() + lines.first * windows_.per_line() * filters;
       const Index next_lines = std::max<Index>(chunks[chunk + 1].count, 0);
       const Ahead next_x = windows_.source_of({lines.end(), next_lines});
-      const Ahead next_dy{dy + pixels * filters, next_lines * windows_.per_line() * filters};
+      const Ahead next_dy =
+          op_.y.ahead({lines.end() * windows_.per_line(), next_lines * windows_.per_line()});
       for (Index i = 0; i < panels.count; ++i) {
         const Range columns = panels_[panels.first + i];
         const bool packed_already = filters == width;
@@ -136,7 +138,7 @@ bool has_many_tokens(const Convolution& op) {
 // Runs need lines of several pixels. They are made of the narrower side, which then stays in cache.
 Task plan_over_tokens(Convolution op) {
   const Index line = std::gcd(op.x.shape()[0], kLine);
-  for (Tensor* side : {&op.x, &op.y})
+  for (Pixels* side : {&op.x, &op.y})
     *side = side->reshaped({side->shape()[0] / line, 1, line, side->shape().channels()});
   const bool exchanges = op.x.elements() > op.y.elements();
   if (exchanges) std::swap(op.x, op.y);

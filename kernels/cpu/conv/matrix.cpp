@@ -18,35 +18,6 @@ namespace {
 constexpr bool kManyRegisters = HWY_TARGET == HWY_AVX3 || HWY_ARCH_ARM_A64;
 constexpr int kMostVectors = kManyRegisters ? 4 : 2;
 
-// Spreads prefetches evenly over a product. A burst of them would stall the arithmetic, so wide
-// tiles issue one at each depth; narrow ones have no load slots to spare, and their bursts are
-// short.
-struct Prefetcher {
-  const char *next, *end;
-  Index per_tile, per_depth;  // bytes
-
-  Prefetcher(const Ahead& ahead, Index tiles, Index trickles_per_tile, const float* harmless)
-      : next(reinterpret_cast<const char*>(ahead.count > 0 ? ahead.start : harmless)),
-        end(next + std::max<Index>(ahead.count, 0) * sizeof(float)),
-        per_tile(ceil_div(end - next, tiles)),
-        per_depth(std::min(ceil_div(per_tile, std::max<Index>(trickles_per_tile, 1)), kLineBytes)) {
-  }
-
-  HWY_INLINE void burst() {
-    const char* const stop = std::min(next + per_tile, end);
-    const char* line = next;
-    for (; line < stop; line += kLineBytes) __builtin_prefetch(line, 0, 2);
-    next = line;
-  }
-
-  HWY_INLINE void trickle() {
-    __builtin_prefetch(next, 0, 2);
-    next += per_depth;
-  }
-
-  static constexpr Index kLineBytes = kLine * sizeof(float);
-};
-
 struct Corner {
   const float *a, *b;
   float* c;
@@ -55,13 +26,17 @@ struct Corner {
 template <int kRows, int kVectors, class Part>
 HWY_INLINE void multiply_tile(const Product& product, const Corner& corner, Index row, Part last,
                               Prefetcher (&ahead)[2]) {
+  // A burst of prefetches would stall the arithmetic, so wide tiles issue one at each depth. Narrow
+  // ones have no load slots to spare, and their bursts are short.
   constexpr bool kTrickles = kVectors >= 3;
-  if constexpr (!kTrickles) {
+  [[maybe_unused]] Prefetcher::Trickle first{}, second{};
+  if constexpr (kTrickles) {
+    first = ahead[0].trickle();
+    second = ahead[1].trickle();
+  } else {
     ahead[0].burst();
     ahead[1].burst();
   }
-  Prefetcher first = ahead[0];
-  Prefetcher second = ahead[1];
   // A short last tile repeats its last row, which is faster than a tile of fewer sums.
   const auto row_at = [&](int i) {
     return kRows > 4 ? row + i : std::min(row + i, product.rows - 1);
@@ -80,8 +55,8 @@ HWY_INLINE void multiply_tile(const Product& product, const Corner& corner, Inde
   const Index* end = product.a_depths + product.depth;
   for (const Index* depth = product.a_depths; depth != end; ++depth, b += b_pitch) {
     if constexpr (kTrickles) {
-      first.trickle();
-      second.trickle();
+      first();
+      second();
     }
     Floats right[kVectors];
 #pragma GCC unroll 16
@@ -93,8 +68,6 @@ HWY_INLINE void multiply_tile(const Product& product, const Corner& corner, Inde
       for (int j = 0; j < kVectors; ++j) sums[i][j] = hn::MulAdd(left, right[j], sums[i][j]);
     }
   }
-  ahead[0].next = first.next;
-  ahead[1].next = second.next;
   float* const c = corner.c;
   const Index* const c_rows = product.c_rows;
   const auto load = [&](const float* from, int j) LOCKSTEP_INLINED {
@@ -156,8 +129,8 @@ HWY_NOINLINE void multiply_bands(const Product& request, Part last) {
   const Product product = request;  // which no store can alias
   const Index tiles =
       ceil_div(product.rows, kRows) * ceil_div(product.columns, kStrip) * product.repeats;
-  Prefetcher ahead[2] = {{product.ahead[0], tiles, product.depth, product.b},
-                         {product.ahead[1], tiles, product.depth, product.b}};
+  Prefetcher ahead[2] = {{product.ahead[0], tiles, product.depth},
+                         {product.ahead[1], tiles, product.depth}};
   for (Index i = 0; i < product.repeats; ++i) {
     const Corner corner{product.a + i * product.a_step, product.b + i * product.b_step,
                         product.c + i * product.c_step};
@@ -189,12 +162,13 @@ template <Index kRowStep, Index kDepthStep>
 HWY_NOINLINE void multiply_lines(const Product& request) {
   const Product product = request;
   const Index tiles = product.repeats * product.rows / kSide;
-  Prefetcher first(product.ahead[0], tiles, product.depth / 2, product.b);
-  Prefetcher second(product.ahead[1], tiles, product.depth / 2, product.b);
+  Prefetcher ahead[2] = {{product.ahead[0], tiles, product.depth / 2},
+                         {product.ahead[1], tiles, product.depth / 2}};
   for (Index repeat = 0; repeat < product.repeats; ++repeat) {
     for (Index row = 0; row < product.rows; row += kSide) {
       const float* a = product.a + repeat * product.a_step + row * kRowStep;
       const float* b = product.b + repeat * product.b_step;
+      Prefetcher::Trickle first = ahead[0].trickle(), second = ahead[1].trickle();
       Floats sums[kSide];
 #pragma GCC unroll 16
       for (Floats& sum : sums) sum = zeros();
@@ -202,9 +176,9 @@ HWY_NOINLINE void multiply_lines(const Product& request) {
 #pragma GCC unroll 16
         for (Index d = 0; d < kSide; ++d, a += kDepthStep, b += kLine) {
           if (d % 2 == 0)
-            first.trickle();
+            first();
           else
-            second.trickle();
+            second();
           const Floats right = Whole{}.load(b);
 #pragma GCC unroll 16
           for (Index i = 0; i < kSide; ++i)

@@ -4,24 +4,12 @@
 #include <cmath>
 #include <cstddef>
 
-#include "kernels/base/range.h"
+#include "kernels/cpu/conv/ahead.h"
 
 // The vector routines that all convolutions are built from. Each runs on the calling thread.
 namespace lockstep::cpu {
 
-constexpr Index kLine = 16;        // floats in a cache line, and in the widest vector
 constexpr Index kPanelWidth = 64;  // the most columns that stay in registers together
-
-// Memory that will be needed soon.
-struct Ahead {
-  const float* start = nullptr;
-  Index count = 0;
-
-  Ahead part(Index index, Index parts) const {
-    const Range share = even_share(count, parts, index);
-    return {start + share.first, share.count};
-  }
-};
 
 // A promise that the rows of `b` and `c`, and the rows or the depths of `a`, are consecutive cache
 // lines. With so few columns, looking up the tables costs nearly as much as the arithmetic.

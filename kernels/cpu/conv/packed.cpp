@@ -117,24 +117,28 @@ class PackedCorrelation : Phase {
       const Range lines{share.first + chunks[chunk].first, chunks[chunk].count};
       const Index rows = lines.count * across_.outputs;
       const Ahead next = windows_.source_of({lines.end(), chunks[chunk + 1].count});
+      // The multiplier fetches the target itself.
+      const Ahead beside_targets = target_.ahead(targets_of(lines)).without_first();
       const float* source = windows_.open(lines, scratch.padded.in(workspace), starts);
       list_targets(lines, scratch.targets.in(workspace));
       for (Index slab = 0; slab < slabs_.count(); ++slab) {
         multiplier_.pack_left(
             {source, {starts, starts + rows}, part_of(windows_.offsets(), slabs_[slab])},
             scratch.left.in(workspace));
-        multiplier_.multiply({.rows = rows,
-                              .columns = columns.count,
-                              .depth = slabs_[slab].count,
-                              .a = scratch.left.in(workspace),
-                              .b = packed + place_of(slab, columns.first),
-                              .c = target_.data<float>() + columns.first,
-                              .c_rows = scratch.targets.in(workspace),
-                              .accumulate = op_.accumulate || slab > 0,
-                              .ending = ending_at(slabs_[slab], columns.first),
-                              .ahead = {next.part(slab, slabs_.count())}},
-                             scale);
+        multiplier_.multiply(
+            {.rows = rows,
+             .columns = columns.count,
+             .depth = slabs_[slab].count,
+             .a = scratch.left.in(workspace),
+             .b = packed + place_of(slab, columns.first),
+             .c = target_.data<float>() + columns.first,
+             .c_rows = scratch.targets.in(workspace),
+             .accumulate = op_.accumulate || slab > 0,
+             .ending = ending_at(slabs_[slab], columns.first),
+             .ahead = {next.part(slab, slabs_.count()), beside_targets.part(slab, slabs_.count())}},
+            scale);
       }
+      target_.note_finished(targets_of(lines), columns.count);
     }
   }
 
@@ -203,10 +207,12 @@ class PackedGradient {
       const float* x = windows_.open(lines, scratch.padded.in(workspace), starts);
       multiplier_.pack_right({x, windows_.offsets(), {starts, starts + pixels}, kAcross},
                              scratch.right.in(workspace));
+      dy_.need({lines.first * windows_.per_line(), pixels});
       const float* dy = dy_.data<float>() + lines.first * windows_.per_line() * filters_;
       const Index next_lines = std::max<Index>(chunks[chunk + 1].count, 0);
       const Ahead next_x = windows_.source_of({lines.end(), next_lines});
-      const Ahead next_dy{dy + pixels * filters_, next_lines * windows_.per_line() * filters_};
+      const Ahead next_dy =
+          dy_.ahead({lines.end() * windows_.per_line(), next_lines * windows_.per_line()});
       for (Index block = 0; block < blocks.count(); ++block) {
         const Range rows{own.first + blocks[block].first, blocks[block].count};
         multiplier_.pack_left(
@@ -227,7 +233,7 @@ class PackedGradient {
     }
   }
 
-  Tensor dy_;
+  Pixels dy_;
   Multiplier multiplier_;
   Windows windows_;
   Index filters_, columns_;

@@ -101,6 +101,11 @@ void Phase::list_targets(Range lines, Index* targets) const {
   }
 }
 
+Range Phase::targets_of(Range lines) const {
+  if (deep_.target_step * down_.target_step * across_.target_step > 1) return {};
+  return {lines.first * across_.outputs, lines.count * across_.outputs};
+}
+
 Ending Phase::ending_at(Range slab, Index channel) const {
   Ending ending = ending_of(op_, channel);
   if (slab.first > 0) ending.residual = nullptr;

@@ -30,12 +30,14 @@ class Phase {
   Index place_of_tap(Index tap) const;
   // Where the result of each window of the lines goes.
   void list_targets(Range lines, Index* targets) const;
+  // The same as one run of pixels, which is empty if the target has other phases too.
+  Range targets_of(Range lines) const;
   // The first slab adds the residual, before it can be overwritten, and the last does the rest.
   Ending ending_at(Range slab, Index channel) const;
 
   Convolution op_;
   Course deep_, down_, across_;
-  Tensor target_;
+  Pixels target_;
   Windows windows_;
   Index depth_;
 };

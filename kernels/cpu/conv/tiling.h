@@ -21,6 +21,9 @@ struct Pieces {
   Range operator[](Index piece) const {
     return {piece * size, std::min(size, total - piece * size)};
   }
+  Index items_in(Range pieces) const {
+    return std::min(pieces.end() * size, total) - pieces.first * size;
+  }
 };
 
 inline Pieces panels_of(Index channels) { return {channels, kPanelWidth, kLine}; }

@@ -77,6 +77,8 @@ class WideDepthwise {
                       padded_.in(scratch));
           if (op_.pass != Pass::backward_filter) {
             convolve(piece, padded_.in(scratch));
+            const Index line = piece.sample * other_.shape().height() + piece.rows.first;
+            other_.note_finished({line * width_, piece.rows.count * width_}, piece.channels.count);
             continue;
           }
           copy_padded(other_, piece, piece.rows, 0, 1, dy_.in(scratch));
@@ -94,7 +96,7 @@ class WideDepthwise {
     Range rows, channels;
   };
 
-  void copy_padded(const Tensor& images, const Piece& piece, Range rows, Index left, Index spread,
+  void copy_padded(const Pixels& images, const Piece& piece, Range rows, Index left, Index spread,
                    float* to) const {
     const Index height = images.shape().height(), width = images.shape().width();
     const Index channels = channels_, pitch = pitch_;
@@ -103,6 +105,7 @@ class WideDepthwise {
     for (Index at_row = rows.first; at_row < rows.end(); ++at_row, to += pitch) {
       const Index row = at_row / spread;
       const Index count = at_row < 0 || row >= height || at_row % spread != 0 ? 0 : fitting;
+      if (count > 0) images.need({(piece.sample * height + row) * width, width});
       const auto clear = [&](Index first, Index end) LOCKSTEP_INLINED {
         for (Index at = first; at < end; at += kWidth) Whole{}.store(zeros(), to + at);
       };
@@ -195,7 +198,7 @@ class WideDepthwise {
 
   Convolution op_;
   bool is_reversed_;
-  Tensor source_, other_;  // a window lies over the first for each pixel of the second
+  Pixels source_, other_;  // a window lies over the first for each pixel of the second
   Index top_, left_, channels_, width_;
   Index pitch_;  // of the rows of a padded copy
   Pieces bands_;

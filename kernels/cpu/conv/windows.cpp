@@ -18,8 +18,9 @@ bool keeps_slices(const Shape& images, const Slide& slide, Index outputs) {
 
 }  // namespace
 
-Windows::Windows(Tensor images, const Window& window, const Outputs& outputs, Index run)
+Windows::Windows(Pixels images, const Window& window, const Outputs& outputs, Index run)
     : images_(std::move(images)),
+      reach_(images_.shape(), window.rows, window.slices, outputs.rows, outputs.slices),
       window_(window),
       output_slices_(outputs.slices),
       output_rows_(outputs.rows),
@@ -99,6 +100,7 @@ void Windows::open_apart(Range lines, float* scratch, Index* starts) const {
 }
 
 const float* Windows::open(Range lines, float* scratch, Index* starts) const {
+  if (images_.has_row_ops()) images_.need(reach_.under(lines));
   if (lines_apart_) {
     open_apart(lines, scratch, starts);
     return scratch;
@@ -119,16 +121,8 @@ const float* Windows::open(Range lines, float* scratch, Index* starts) const {
 }
 
 Ahead Windows::source_of(Range lines) const {
-  if (lines.count <= 0 || window_.rows.size < window_.rows.stride || lines_apart_) return {};
-  const Shape& shape = images_.shape();
-  const auto row_of = [&](Index line, Index within) {
-    const Index row = line % output_rows_ * window_.rows.stride - window_.rows.pad_before + within;
-    return line / output_rows_ * shape.height() + std::clamp<Index>(row, 0, shape.height());
-  };
-  const Index first = row_of(lines.first, 0);
-  const Index row_size = shape.width() * shape.channels();
-  return {images_.data<float>() + first * row_size,
-          (row_of(lines.end() - 1, window_.rows.size) - first) * row_size};
+  const bool skips_rows = window_.rows.size < window_.rows.stride;
+  return skips_rows && !images_.has_row_ops() ? Ahead() : images_.ahead(reach_.newly_under(lines));
 }
 
 }  // namespace lockstep::cpu

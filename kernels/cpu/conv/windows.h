@@ -6,6 +6,7 @@
 #include "kernels/base/range.h"
 #include "kernels/base/tensor.h"
 #include "kernels/cpu/conv/matrix.h"
+#include "kernels/cpu/conv/pixels.h"
 
 namespace lockstep::cpu {
 
@@ -22,7 +23,7 @@ class Windows {
   // The padding before may be negative, and that after follows from the outputs. With a `run` below
   // the channels, each row is copied as [run of channels][pixel][channel], so that going down one
   // channel reads neighbouring cache lines.
-  Windows(Tensor images, const Window& window, const Outputs& outputs, Index run);
+  Windows(Pixels images, const Window& window, const Outputs& outputs, Index run);
 
   Index lines() const { return images_.shape()[0] * output_slices_ * output_rows_; }
   Index per_line() const { return output_columns_; }
@@ -32,7 +33,7 @@ class Windows {
   Index scratch_for(Index lines) const;
   // Returns an address, and writes each window's start from there.
   const float* open(Range lines, float* scratch, Index* starts) const;
-  // The part of the images that the lines read.
+  // What opening the lines will read, beyond what the line before them has.
   Ahead source_of(Range lines) const;
 
  private:
@@ -41,7 +42,8 @@ class Windows {
   void copy_row(Index plane, Index padded_row, float* to) const;
   void open_apart(Range lines, float* scratch, Index* starts) const;
 
-  Tensor images_;
+  Pixels images_;
+  Reach reach_;
   Window window_;
   Index output_slices_, output_rows_, output_columns_;
   Index run_;

@@ -29,7 +29,8 @@ class WinogradCorrelation {
 
   void run(std::byte* workspace) const {
     if (keeps_filters_) {
-      const int members = members_for(sets_.count(), rule_->points() * sets_.values_per_point());
+      const int members =
+          members_for(sets_.count(), rule_->tap_points() * sets_.values_per_point());
       Team::run(members, [&](int member) {
         const Range share = even_share(sets_.count(), members, member);
         for (Index set = share.first; set < share.end(); ++set) {
@@ -52,8 +53,8 @@ class WinogradCorrelation {
         keeps_filters_(source.tiles() > kMostTilesInOneBlock),
         sets_(sets_for(op, source.tiles())),
         grid_(source.tiles(), sets_.panels.count(), 0.1, keeps_filters_ ? 4 : 16),
-        filters_(rule, keeps_filters_ ? sets_.count() : grid_.members(), sets_.slabs.size,
-                 sets_.panels.size, layout_, sets_.packed_per_point()),
+        filters_(rule.tap_points(), keeps_filters_ ? sets_.count() : grid_.members(),
+                 sets_.slabs.size, sets_.panels.size, layout_, sets_.packed_per_point()),
         sweep_(op, rule, sets_, grid_,
                keeps_filters_
                    ? tiles_in_room_of(sets_.multiplier ? 2 * kBlockTiles : kBlockTiles, rule)

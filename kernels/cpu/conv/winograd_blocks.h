@@ -33,18 +33,23 @@ void for_each_slice(Range stacked, Index channels, const Visit& visit) {
 // A tensor with tiles laid over it, as the inputs or as the outputs of a rule.
 class Tiled {
  public:
-  static Tiled outputs(const Tensor& images, const TileRule& rule) {
-    return {images, images.shape(), rule, rule.down.outputs, {}};
+  static Tiled outputs(const Pixels& images, const TileRule& rule) {
+    return {images, images.shape(), rule, {rule.down.outputs, rule.down.outputs}, {}};
   }
 
   // Backward, the taps are reversed, and so the padding is what they reach beyond it.
   static Tiled inputs(const Convolution& op, const TileRule& rule) {
-    if (op.pass != Pass::backward_data)
-      return {op.x, op.y.shape(), rule, rule.down.input_step, op.window};
-    Window reversed = op.window;
-    for (Slide* slide : {&reversed.rows, &reversed.columns, &reversed.slices})
-      slide->pad_before = (slide->extent() - 1 - slide->pad_before) / slide->stride;
-    return {op.y, op.x.shape(), rule, rule.down.input_step, reversed};
+    Window window = op.window;
+    const bool is_reversed = op.pass == Pass::backward_data;
+    for (Slide* slide : {&window.rows, &window.columns, &window.slices}) {
+      if (is_reversed)
+        slide->pad_before = (slide->extent() - 1 - slide->pad_before) / slide->stride;
+    }
+    return {is_reversed ? op.y : op.x,
+            (is_reversed ? op.x : op.y).shape(),
+            rule,
+            {rule.down.inputs, rule.down.input_step, window.rows.pad_before},
+            window};
   }
 
   Index tiles() const {
@@ -70,25 +75,31 @@ class Tiled {
     });
   }
 
+  void need(Range tiles) const {
+    if (!images_.has_row_ops()) return;
+    const Index first = tiles.first / form_.tiles_across;
+    images_.need(reach_.under({first, ceil_div(tiles.end(), form_.tiles_across) - first}));
+  }
+
+  // For outputs.
+  void note_finished(Range tiles, Index channels) const {
+    if (!images_.has_row_ops()) return;
+    const Index across = form_.tiles_across, width = form_.width;
+    for (Index line = tiles.first / across; line * across < tiles.end(); ++line) {
+      const Range pixels = reach_.under({line, 1});
+      const Index left = std::max<Index>(tiles.first - line * across, 0) * tile_width_;
+      const Index right = std::min((tiles.end() - line * across) * tile_width_, width);
+      const Index step = right - left == width ? pixels.count : width;
+      for (Index row = pixels.first; row < pixels.end(); row += step)
+        images_.note_finished({row + left, step - width + right - left}, channels);
+    }
+  }
+
   // About the pixels that these tiles touch and earlier ones do not.
   Ahead pixels_of(Range tiles) const {
-    if (tiles.count <= 0) return {};
-    const auto rows_before = [&](Index tile) {
-      const Index line = ceil_div(tile, form_.tiles_across);
-      const Index down = line % form_.tiles_down;
-      const Index layer = line / form_.tiles_down;
-      const Index last_slice =
-          form_.first_slice + layer % form_.layers * form_.slice_step + slices_.extent() - 1;
-      const Index row =
-          (layer / form_.layers * form_.depth + std::clamp<Index>(last_slice, 0, form_.depth)) *
-              form_.height +
-          (down == 0 ? 0 : std::min(down * step_down_ + form_.pad_top, form_.height));
-      return std::min(row, images_.shape()[0] * form_.depth * form_.height);
-    };
-    const Index first = rows_before(tiles.first);
-    const Index row_size = form_.width * form_.channels;
-    return {images_.data<float>() + first * row_size,
-            (rows_before(tiles.end()) - first) * row_size};
+    const Index first = ceil_div(tiles.first, form_.tiles_across);
+    return images_.ahead(
+        reach_.newly_under({first, ceil_div(tiles.end(), form_.tiles_across) - first}));
   }
 
   Ahead pixels_after(Range block) const {
@@ -96,7 +107,8 @@ class Tiled {
   }
 
  private:
-  Tiled(Tensor images, const Shape& outputs, const TileRule& rule, Index step_down,
+  // `down` is how the tiles slide over the rows.
+  Tiled(Pixels images, const Shape& outputs, const TileRule& rule, const Slide& down,
         const Window& window)
       : images_(std::move(images)),
         form_{.height = images_.shape().height(),
@@ -111,12 +123,14 @@ class Tiled {
               .first_slice = -window.slices.pad_before,
               .slice_step = window.slices.stride},
         slices_(window.slices),
-        step_down_(step_down) {}
+        reach_(images_.shape(), down, slices_, form_.tiles_down, form_.layers),
+        tile_width_(rule.across.outputs) {}
 
-  Tensor images_;
+  Pixels images_;
   TiledImages form_;
   Slide slices_;
-  Index step_down_;
+  Reach reach_;
+  Index tile_width_;
 };
 
 // The op's multiplier, if it keeps all digits and pays for such products.
@@ -137,13 +151,13 @@ inline Index packed_size(const Multiplier* multiplier, Index lines, Index depth)
 // `packed_size` floats, have a spare plane in front.
 class PlaneSets {
  public:
-  PlaneSets(const TileRule& rule, Index sets, Index rows, Index pitch, WorkspaceLayout& layout,
+  PlaneSets(Index points, Index sets, Index rows, Index pitch, WorkspaceLayout& layout,
             Index packed_size = 0)
       : pitch_(pitch),
         plane_pitch_(odd_lines(std::max(rows * pitch, packed_size))),
         spare_(packed_size > 0 ? plane_pitch_ : 0),
-        set_pitch_(spare_ + rule.points() * plane_pitch_),
-        points_(rule.points()),
+        set_pitch_(spare_ + points * plane_pitch_),
+        points_(points),
         slot_(layout.add(sets * set_pitch_)) {}
 
   Planes at(Index set, std::byte* workspace) const {
@@ -169,30 +183,10 @@ class PlaneSets {
   Slot<float> slot_;
 };
 
-// Multiplies each point's matrices; `product` gives their number, sizes and tables.
-inline void multiply_planes(const Multiplier* multiplier, Product product, const Planes& a,
-                            const Planes& b, const Planes& c) {
-  product.a = a.start;
-  product.b = b.start;
-  product.b_pitch = b.pitch;
-  product.c = c.start;
-
-  product.a_step = a.plane_pitch;
-  product.b_step = b.plane_pitch;
-  product.c_step = c.plane_pitch;
-  if (multiplier == nullptr) return multiply(product);
-  const std::array<Ahead, 2> ahead = product.ahead;
-  const Index points = std::exchange(product.repeats, 1);
-  const Index left_size = multiplier->packed_size(product.rows, product.depth);
-  for (Index point = 0; point < points; ++point) {
-    product.ahead = {ahead[point % 2].part(point / 2, (points + 1 - point % 2) / 2),
-                     Ahead{product.a + product.a_step, left_size}};
-    multiplier->multiply(product, nullptr);
-    product.a += product.a_step;
-    product.b += product.b_step;
-    product.c += product.c_step;
-  }
-}
+// Multiplies each point's matrices, whose sizes and tables `product` gives. The filters are `b`, or
+// in their gradient `c`, where the points that share a plane add up.
+void multiply_planes(const TileRule& rule, Pass pass, const Multiplier* multiplier, Product product,
+                     const Planes& a, const Planes& b, const Planes& c);
 
 // A multiplier needs deeper and taller products than the plain kernel to pay for its packing.
 constexpr Index kPackedDepth = 128;

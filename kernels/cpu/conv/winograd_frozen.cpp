@@ -23,7 +23,7 @@ class FrozenCorrelation {
       : rule_(&rule),
         sets_(op, multiplier_for_sweep(op, INFINITY), kSlab),
         plane_size_(std::max(sets_.values_per_point(), sets_.packed_per_point())),
-        set_size_(rule.points() * plane_size_),
+        set_size_(rule.tap_points() * plane_size_),
         streams_filters_(sets_.count() * set_size_ > kCachedFilterValues),
         sweep_(plan_sweep(op)),
         filters_(pack_once(

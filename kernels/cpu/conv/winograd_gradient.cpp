@@ -30,11 +30,11 @@ class WinogradFilterGradient {
         input_depths_(multiples_of(pitch_, block_tiles_)),
         tile_depths_(multiples_of(filters_.size, block_tiles_)),
         sum_rows_(multiples_of(pitch_, filters_.size)),
-        inputs_(rule, grid_.members() * channels_.count(), block_tiles_, pitch_, layout_,
+        inputs_(rule.points(), grid_.members() * channels_.count(), block_tiles_, pitch_, layout_,
                 packed_size(multiplier_, channels_.size, block_tiles_)),
-        output_gradients_(rule, grid_.members(), block_tiles_, filters_.size, layout_,
+        output_gradients_(rule.points(), grid_.members(), block_tiles_, filters_.size, layout_,
                           packed_size(multiplier_, filters_.size, block_tiles_)),
-        sums_(rule, grid_.members(), filters_.size, pitch_, layout_),
+        sums_(rule.tap_points(), grid_.members(), filters_.size, pitch_, layout_),
         gradients_(op.filter, grid_.row_parts, layout_) {}
 
   Index workspace_bytes() const { return layout_.bytes(); }
@@ -58,6 +58,8 @@ class WinogradFilterGradient {
 
   void run_block(Range tiles, bool accumulate, int member, std::byte* workspace) const {
     const Index panels = channels_.count();
+    x_.need(tiles);
+    dy_.need(tiles);
     for (Index panel = 0; panel < panels; ++panel) {
       x_.transform(*rule_, tiles, channels_[panel], inputs_.at(member * panels + panel, workspace));
       if (multiplier_ == nullptr) continue;
@@ -83,14 +85,14 @@ class WinogradFilterGradient {
         const Range columns = channels_[panel];
         const Index step = (group - groups.first) * panels + panel;
         multiply_planes(
-            multiplier_,
+            *rule_, Pass::backward_filter, multiplier_,
             {.rows = filters.count,
              .columns = columns.count,
              .depth = tiles.count,
              .a_rows = lines_.data(),
              .a_depths = tile_depths_.data(),
              .c_rows = sum_rows_.data(),
-             .repeats = rule_->points(),
+
              .lines = filters_.size == kLine && pitch_ == kLine ? Lines::depths_of_a : Lines::no,
              .ahead = {next_x.part(step, groups.count * panels),
                        next_dy.part(step, groups.count * panels)}},

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <initializer_list>
 
@@ -18,6 +19,8 @@ struct AxisRule {
   // The first points are pairs p and -p. A pair's two rows hold the even and the odd half of p's
   // row, so a sum and a difference finish both.
   int pairs = 0;
+  // The taps have only this many points. Any later point meets the last of them again.
+  int tap_points = points;
   Matrix a{}, g{}, b{};
 };
 
@@ -64,17 +67,18 @@ constexpr AxisRule toom_cook(int outputs, int taps, std::initializer_list<double
 // Forward, each has every other input; backward, with a padding of 1, each has every other output.
 constexpr AxisRule stride_two(bool backward) {
   const AxisRule outer = toom_cook(4, 2, {0.375, 1.25});
-  AxisRule rule{backward ? 5 : 9, backward ? 8 : 4, 3, 9, backward ? 4 : 8, outer.pairs};
+  AxisRule rule{backward ? 5 : 9, backward ? 8 : 4, 3, 9, backward ? 4 : 8,
+                outer.pairs,      outer.points + 1};
   for (int point = 0; point < outer.points; ++point) {
     for (int k = 0; k < outer.outputs; ++k)
       rule.a[point][backward ? 2 * k + 1 : k] = outer.a[point][k];
     for (int k = 0; k < outer.taps; ++k) rule.g[point][2 * k] = outer.g[point][k];
     for (int k = 0; k < outer.inputs; ++k) rule.b[point][backward ? k : 2 * k] = outer.b[point][k];
   }
+  rule.g[outer.points][1] = 1;
   for (int k = 0; k < 4; ++k) {
     const int point = outer.points + k;
-    rule.a[point][backward ? 2 * k : k] = rule.g[point][1] =
-        rule.b[point][backward ? k : 2 * k + 1] = 1;
+    rule.a[point][backward ? 2 * k : k] = rule.b[point][backward ? k : 2 * k + 1] = 1;
   }
   return rule;
 }
@@ -91,6 +95,12 @@ struct TileRule {
 
   constexpr int points() const { return down.points * across.points; }
   constexpr int taps() const { return down.taps * across.taps; }
+  constexpr int tap_points() const { return down.tap_points * across.tap_points; }
+  // Points are numbered column by column.
+  constexpr int tap_point_of(int point) const {
+    return std::min(point / down.points, across.tap_points - 1) * down.tap_points +
+           std::min(point % down.points, down.tap_points - 1);
+  }
 };
 
 // The transforms are compiled for each of these.

@@ -55,10 +55,10 @@ WinogradSweep::WinogradSweep(const Convolution& op, const TileRule& rule, const 
       source_rows_(multiples_of(source_.pitch_for(sets.slabs.size), block_tiles)),
       target_rows_(multiples_of(sets.panels.size, block_tiles)),
       depths_(multiples_of(1, sets.slabs.size)),
-      inputs_(rule, grid.members() * sets.slabs.count(), block_tiles,
+      inputs_(rule.points(), grid.members() * sets.slabs.count(), block_tiles,
               source_.pitch_for(sets.slabs.size), layout,
               packed_size(sets.multiplier, block_tiles, sets.slabs.size)),
-      outputs_(rule, grid.members(), block_tiles, sets.panels.size, layout) {}
+      outputs_(rule.points(), grid.members(), block_tiles, sets.panels.size, layout) {}
 
 void WinogradSweep::run(std::byte* workspace, const Supply& supply) const {
   Team::run(grid_.members(), [&](int member) {
@@ -72,6 +72,7 @@ void WinogradSweep::run(std::byte* workspace, const Supply& supply) const {
 void WinogradSweep::run_block(Range tiles, int member, std::byte* workspace,
                               const Supply& supply) const {
   const Index slabs = sets_.slabs.count();
+  source_.need(tiles);
   for (Index slab = 0; slab < slabs; ++slab) {
     source_.transform(*rule_, tiles, sets_.slabs[slab],
                       inputs_.at(member * slabs + slab, workspace));
@@ -96,7 +97,7 @@ void WinogradSweep::run_block(Range tiles, int member, std::byte* workspace,
                 inputs_.factors_at(member * slabs + slab, workspace),
                 {next_pixels.part(number, steps), targets.part(number, steps)}};
       const Planes filters = supply(step);
-      multiply_planes(sets_.multiplier,
+      multiply_planes(*rule_, op_.pass, sets_.multiplier,
                       {.rows = tiles.count,
                        .columns = sets_.panels[panel].count,
                        .depth = sets_.slabs[slab].count,
@@ -104,7 +105,7 @@ void WinogradSweep::run_block(Range tiles, int member, std::byte* workspace,
                        .a_depths = depths_.data(),
                        .c_rows = target_rows_.data(),
                        .accumulate = slab > 0,
-                       .repeats = rule_->points(),
+
                        .lines = is_one_line ? Lines::rows_of_a : Lines::no,
                        .ahead = step.ahead},
                       step.inputs, filters, outputs);
@@ -112,6 +113,7 @@ void WinogradSweep::run_block(Range tiles, int member, std::byte* workspace,
     restore_outputs(
         {rule_, target_.now(), tiles, sets_.panels[panel], outputs, op_.accumulate, ending});
   }
+  target_.note_finished(tiles, sets_.panels.items_in(panels));
 }
 
 }  // namespace lockstep::cpu

@@ -23,6 +23,10 @@ constexpr int size_of(const AxisRule& rule, Side side) {
   return side == Side::inputs ? rule.inputs : side == Side::outputs ? rule.outputs : rule.taps;
 }
 
+constexpr int points_of(const AxisRule& rule, Side side) {
+  return side == Side::taps ? rule.tap_points : rule.points;
+}
+
 constexpr const AxisRule::Matrix& matrix_of(const AxisRule& rule, Side side) {
   return side == Side::inputs ? rule.b : side == Side::outputs ? rule.a : rule.g;
 }
@@ -57,7 +61,7 @@ HWY_INLINE void multiply_lines(const Floats* from, Floats* to) {
     sum = kTerms.factors[i] == 1 ? sum + term : hn::MulAdd(splat(kTerms.factors[i]), term, sum);
   }
   to[kLine] = sum;
-  if constexpr (kLine + 1 < (kTransposed ? size_of(kRule, kSide) : kRule.points)) {
+  if constexpr (kLine + 1 < (kTransposed ? size_of(kRule, kSide) : points_of(kRule, kSide))) {
     multiply_lines<kRule, kSide, kTransposed, kLine + 1>(from, to);
   }
 }
@@ -65,8 +69,8 @@ HWY_INLINE void multiply_lines(const Floats* from, Floats* to) {
 // Takes one line of values, from `load(index)` to `store(index, value)`, to its points or back.
 template <const AxisRule& kRule, Side kSide, bool kBack, class Load, class Store>
 HWY_INLINE void transform_line(const Load& load, const Store& store) {
-  constexpr int kFrom = kBack ? kRule.points : size_of(kRule, kSide);
-  constexpr int kTo = kBack ? size_of(kRule, kSide) : kRule.points;
+  constexpr int kFrom = kBack ? points_of(kRule, kSide) : size_of(kRule, kSide);
+  constexpr int kTo = kBack ? size_of(kRule, kSide) : points_of(kRule, kSide);
   const auto mix_pairs = [](Floats* points) LOCKSTEP_INLINED {
 #pragma GCC unroll 16
     for (int i = 0; i < 2 * kRule.pairs; i += 2) {
@@ -134,6 +138,7 @@ template <const AxisRule& kDown, const AxisRule& kAcross, Side kSide>
 struct Transform {
   static constexpr int kRows = size_of(kDown, kSide);
   static constexpr int kColumns = size_of(kAcross, kSide);
+  static constexpr int kPointsAcross = points_of(kAcross, kSide);
 
   static constexpr int kStepDown = kSide == Side::inputs ? kDown.input_step : kDown.outputs;
   static constexpr int kStepAcross = kSide == Side::inputs ? kAcross.input_step : kAcross.outputs;
@@ -141,7 +146,7 @@ struct Transform {
   // Unrolled where the registers can hold most of a tile.
   template <int kCount, class Body>
   static HWY_INLINE void for_lines(const Body& body) {
-    if constexpr (kDown.points * kAcross.points <= 36 && kWidth > 1) {
+    if constexpr (points_of(kDown, kSide) * kPointsAcross <= 36 && kWidth > 1) {
 #pragma GCC unroll 16
       for (int i = 0; i < kCount; ++i) body(i);
     } else {
@@ -154,7 +159,7 @@ struct Transform {
   template <class Part>
   static HWY_INLINE void to_points(const Patch& patch, float* points, Index plane_pitch,
                                    Part part) {
-    Floats halfway[kRows][kAcross.points];
+    Floats halfway[kRows][kPointsAcross];
     for_lines<kRows>([&](int i) LOCKSTEP_INLINED {
       const float* row = patch.start + i * patch.row_pitch;
       const unsigned present = (patch.rows >> i & 1) != 0 ? patch.columns : 0;
@@ -166,7 +171,7 @@ struct Transform {
           },
           keep);
     });
-    for_lines<kAcross.points>([&](int j) LOCKSTEP_INLINED {
+    for_lines<kPointsAcross>([&](int j) LOCKSTEP_INLINED {
       transform_line<kDown, kSide, false>([&](int i) LOCKSTEP_INLINED { return halfway[i][j]; },
                                           [&](int, Floats value) LOCKSTEP_INLINED {
                                             Whole{}.store(value, advance(points, plane_pitch));
@@ -177,8 +182,8 @@ struct Transform {
   template <class Store>
   static HWY_INLINE void from_points(const Patch& patch, float* points, Index plane_pitch,
                                      const Store& store) {
-    Floats halfway[kRows][kAcross.points];
-    for_lines<kAcross.points>([&](int j) LOCKSTEP_INLINED {
+    Floats halfway[kRows][kPointsAcross];
+    for_lines<kPointsAcross>([&](int j) LOCKSTEP_INLINED {
       transform_line<kDown, kSide, true>(
           [&](int) LOCKSTEP_INLINED { return Whole{}.load(advance(points, plane_pitch)); },
           [&](int i, Floats value) LOCKSTEP_INLINED { halfway[i][j] = value; });

@@ -243,17 +243,17 @@ template <class Engine>
 void multiply_packed(const Product& product, const float* scale) {
   const Index pitch = group_size(product.depth);
   const Index bands = ceil_div(product.rows, kBlock);
-  Fetcher first(product.ahead[0], bands * ceil_div(product.columns, kBlock));
-  Fetcher second(product.ahead[1], bands * ceil_div(product.columns, kBlock));
+  Prefetcher first(product.ahead[0], bands * ceil_div(product.columns, kBlock));
+  Prefetcher second(product.ahead[1], bands * ceil_div(product.columns, kBlock));
   Engine engine;
   alignas(64) float sums[kBlock * kBlock];
   for (Index column = 0; column < product.columns; column += kBlock) {
     const float* strip = product.b + column / kLine * pitch;
-    Fetcher next_strip({strip + 2 * pitch, 2 * pitch}, bands);
+    Prefetcher next_strip({strip + 2 * pitch, 2 * pitch}, bands);
     for (Index row = 0; row < product.rows; row += kBlock) {
-      first.step();
-      second.step();
-      next_strip.step();
+      first.burst();
+      second.burst();
+      next_strip.burst();
       fetch_targets(product, row, column);
       engine.multiply(product.a + row / kLine * pitch, strip, pitch,
                       std::min(kBlock, product.rows - row), sums);

@@ -31,7 +31,8 @@ namespace {
 #if HWY_TARGET == HWY_AVX2
 
 // A group is a vector of lines. It is packed as their own products, their units, and then one
-// vector for each depth. Negative units are the mark.
+// vector for each depth. Negative units are the mark. On the left, a group is two bands of rows,
+// which take turns with a cache line for each step, so that a tile loads only what it needs.
 constexpr Index kOwnProducts = 0, kUnits = kWidth, kValues = 2 * kWidth;
 constexpr Index kTileRows = 4, kTileColumns = 2 * kWidth;
 constexpr Index kStep = 4;  // depths: a pair, and two that go alone
@@ -84,8 +85,21 @@ struct Sizes {
   }
 };
 
+HWY_INLINE void split_into_bands(Square& square) {
+  Square bands;
+#pragma GCC unroll 16
+  for (Index i = 0; i < kWidth; i += 2) {
+    const Index to = i / kStep * kStep + i % kStep / 2;
+    bands[to] = hn::ConcatLowerLower(kFloats, square[i + 1], square[i]);
+    bands[to + 2] = hn::ConcatUpperUpper(kFloats, square[i + 1], square[i]);
+  }
+#pragma GCC unroll 16
+  for (Index i = 0; i < kWidth; ++i) square[i] = bands[i];
+}
+
 // Divides each line by a power of two near its root mean square. A line of zeros gets a unit of
 // zero, and so results that are exactly zero.
+template <bool kIsLeft>
 HWY_INLINE void balance(const Sizes& sizes, Index depth, float* group) {
   const Floats size = hn::Sqrt(sizes.sum * splat(1.0F / depth)) * hn::Sqrt(sizes.most);
   const Floats unit = hn::And(size, splat(__builtin_inff()));
@@ -94,18 +108,19 @@ HWY_INLINE void balance(const Sizes& sizes, Index depth, float* group) {
   for (float* at = group + kValues; at != group + group_size(depth); at += kWidth * kWidth) {
     Square square;
 #pragma GCC unroll 16
-    for (Index i = 0; i < kWidth; ++i) {
-      square[i] = Whole{}.load(at + i * kWidth) * factor;
-      Whole{}.store(square[i], at + i * kWidth);
-    }
+    for (Index i = 0; i < kWidth; ++i) square[i] = Whole{}.load(at + i * kWidth) * factor;
     own[0] = hn::NegMulAdd(square[0], square[1], own[0]);
     own[1] = hn::NegMulAdd(square[kStep], square[kStep + 1], own[1]);
+    if constexpr (kIsLeft) split_into_bands(square);
+#pragma GCC unroll 16
+    for (Index i = 0; i < kWidth; ++i) Whole{}.store(square[i], at + i * kWidth);
   }
   Whole{}.store(own[0] + own[1], group + kOwnProducts);
   Whole{}.store(unit, group + kUnits);
 }
 
 // The last line stands in for those that are missing.
+template <bool kIsLeft>
 void pack_along(const Factor& factor, float* group) {
   const Index lines = std::ssize(factor.lines), depth = std::ssize(factor.depths);
   for (Index first = 0; first < lines; first += kWidth, group += group_size(depth)) {
@@ -125,14 +140,16 @@ void pack_along(const Factor& factor, float* group) {
       transpose(square);
       sizes.store_and_count(square, group + kValues + d * kWidth);
     });
-    balance(sizes, depth, group);
+    balance<kIsLeft>(sizes, depth, group);
   }
 }
 
 // A panel at a time, so that each depth is read in whole cache lines.
+template <bool kIsLeft>
 void pack_across(const Factor& factor, float* panel) {
   const Index lines = std::ssize(factor.lines), depth = std::ssize(factor.depths);
   const Index pitch = group_size(depth);
+
   for (Index first = 0; first < lines; first += kPanelWidth) {
     const Index count = std::min(kPanelWidth, lines - first);
     Sizes sizes[kPanelWidth / kWidth];
@@ -154,7 +171,7 @@ void pack_across(const Factor& factor, float* panel) {
       });
     }
     for (Index line = 0; line < count; line += kWidth, panel += pitch)
-      balance(sizes[line / kWidth], depth, panel);
+      balance<kIsLeft>(sizes[line / kWidth], depth, panel);
   }
 }
 
@@ -168,12 +185,24 @@ void mark_if_uneven(Index depth, float* group) {
 
 bool is_marked(const float* group) { return std::signbit(group[kUnits]); }
 
-void pack(const Factor& factor, float* packed) {
-  (factor.runs == Factor::Runs::along_depths ? pack_along : pack_across)(factor, packed);
+void pack_left(const Factor& factor, float* packed) {
+  (factor.runs == Factor::Runs::along_depths ? pack_along<true> : pack_across<true>)(factor,
+                                                                                     packed);
+}
+
+void pack_right(const Factor& factor, float* packed) {
+  (factor.runs == Factor::Runs::along_depths ? pack_along<false> : pack_across<false>)(factor,
+                                                                                       packed);
   const Index depth = std::ssize(factor.depths);
   for (Index line = 0; factor.holds_weights && line < std::ssize(factor.lines); line += kWidth)
     mark_if_uneven(depth, packed + line / kWidth * group_size(depth));
 }
+
+// The rows of a tile.
+struct Band {
+  const float* lanes;   // in the group's own products and units
+  const float* values;  // at the first step
+};
 
 // The step needs exactly the sixteen registers, and has no room for moves between them. Left to
 // itself, the compiler reorders it and lets the sums wander.
@@ -187,7 +216,7 @@ HWY_INLINE void add_step(const float* a, const float* const (&b)[2], Floats (&su
   const Floats even[2] = {right(0, 0), right(0, 1)}, odd[2] = {right(1, 0), right(1, 1)};
 #pragma GCC unroll 16
   for (Index i = 0; i < kTileRows; ++i) {
-    const Floats a0 = splat(a[i]), a1 = splat(a[kWidth + i]);
+    const Floats a0 = splat(a[i]), a1 = splat(a[kTileRows + i]);
     add_product(a0 + odd[0], a1 + even[0], sums[i][0]);
     add_product(a0 + odd[1], a1 + even[1], sums[i][1]);
   }
@@ -196,38 +225,45 @@ HWY_INLINE void add_step(const float* a, const float* const (&b)[2], Floats (&su
     const Floats alone[2] = {right(d, 0), right(d, 1)};
 #pragma GCC unroll 16
     for (Index i = 0; i < kTileRows; ++i) {
-      const Floats left = splat(a[d * kWidth + i]);
+      const Floats left = splat(a[d * kTileRows + i]);
       add_product(left, alone[0], sums[i][0]);
       add_product(left, alone[1], sums[i][1]);
     }
   }
 }
 
-HWY_INLINE void sum_tile(const float* a, const float* const (&b)[2], Index depth,
-                         Floats (&sums)[kTileRows][2]) {
+HWY_INLINE void sum_tile(const Band& band, const float* const (&b)[2], Index depth,
+                         Prefetcher::Trickle fetch, Floats (&sums)[kTileRows][2]) {
 #pragma GCC unroll 16
   for (Index i = 0; i < kTileRows; ++i) {
     for (int j = 0; j < 2; ++j)
-      sums[i][j] = splat(a[kOwnProducts + i]) + Whole{}.load(b[j] + kOwnProducts);
+      sums[i][j] = splat(band.lanes[kOwnProducts + i]) + Whole{}.load(b[j] + kOwnProducts);
   }
-  // One pointer moves, so that the loop has only two instructions beside its steps.
-  const float* const end = a + kValues + depth * kWidth;
-  const std::ptrdiff_t to_first = b[0] - a, to_second = b[1] - a;
-  for (a += kValues; a < end; a += kStep * kWidth) {
-    asm("" : "+r"(a));
-    add_step(a, {a + to_first, a + to_second}, sums);
+  // Two steps a turn, since the processor can barely issue the steps' own instructions.
+  const float* const end = band.values + depth * kWidth;
+  const float *first = b[0] + kValues, *second = b[1] + kValues;
+  constexpr Index kHalf = kStep * kWidth;
+  for (const float* a = band.values; a < end;
+       a += 2 * kHalf, first += 2 * kHalf, second += 2 * kHalf) {
+    asm("" : "+r"(a), "+r"(first), "+r"(second));
+    fetch();
+    add_step(a, {first, second}, sums);
+    fetch();
+    add_step(a + kHalf, {first + kHalf, second + kHalf}, sums);
   }
 }
 
-HWY_INLINE void sum_tile_plainly(const float* a, const float* const (&b)[2], Index depth,
+HWY_INLINE void sum_tile_plainly(const Band& band, const float* const (&b)[2], Index depth,
                                  Floats (&sums)[kTileRows][2]) {
 #pragma GCC unroll 16
   for (auto& row : sums) row[0] = row[1] = zeros();
-  for (Index at = kValues; at < kValues + depth * kWidth; at += kWidth) {
+  for (Index d = 0; d < depth; ++d) {
+    const Index at = kValues + d * kWidth;
+    const float* a = band.values + d / kStep * kStep * kWidth + d % kStep * kTileRows;
     const Floats right[2] = {Whole{}.load(b[0] + at), Whole{}.load(b[1] + at)};
 #pragma GCC unroll 16
     for (Index i = 0; i < kTileRows; ++i) {
-      const Floats left = splat(a[at + i]);
+      const Floats left = splat(a[i]);
       add_product(left, right[0], sums[i][0]);
       add_product(left, right[1], sums[i][1]);
     }
@@ -240,35 +276,36 @@ struct Strip {
   const float* scale;
   Index column, pitch;
   const float* b[2];
-  Fetcher (&fetchers)[3];
+  Prefetcher (&fetchers)[3];
 
-  HWY_INLINE const float* band_at(Index row) const {
-    return product.a + (row >> 3) * pitch + (row & 7);
+  HWY_INLINE Band band_at(Index row) const {
+    const float* group = product.a + (row >> 3) * pitch;
+    return {group + (row & 7), group + kValues + (row & 7) * kStep};
   }
 
-  HWY_INLINE void fetch() const {
-#pragma GCC unroll 16
-    for (Fetcher& fetcher : fetchers) fetcher.step();
+  // A tile is long, and a burst of all its prefetches would leave no room for its own loads.
+  HWY_INLINE Prefetcher::Trickle fetch() const {
+    fetchers[2].burst();
+    return fetchers[fetchers[0].is_done() ? 1 : 0].trickle();
   }
 };
 
 template <bool kPlainly>
 HWY_NOINLINE void multiply_edge(const Strip& strip, Index first_row) {
   for (Index row = first_row; row < strip.product.rows; row += kTileRows) {
-    strip.fetch();
-    const float* a = strip.band_at(row);
+    const Band a = strip.band_at(row);
     Floats sums[kTileRows][2];
     if constexpr (kPlainly) {
       sum_tile_plainly(a, strip.b, strip.product.depth, sums);
     } else {
-      sum_tile(a, strip.b, strip.product.depth, sums);
+      sum_tile(a, strip.b, strip.product.depth, strip.fetch(), sums);
     }
 #pragma GCC unroll 16
     for (int j = 0; j < 2; ++j) {
-      store_sums<kTileRows>(strip.product, strip.scale, row, strip.column + j * kWidth,
-                            hn::Abs(Whole{}.load(strip.b[j] + kUnits)),
-                            [&](Index i)
-                                LOCKSTEP_INLINED { return sums[i][j] * splat(a[kUnits + i]); });
+      store_sums<kTileRows>(
+          strip.product, strip.scale, row, strip.column + j * kWidth,
+          hn::Abs(Whole{}.load(strip.b[j] + kUnits)),
+          [&](Index i) LOCKSTEP_INLINED { return sums[i][j] * splat(a.lanes[kUnits + i]); });
     }
   }
 }
@@ -291,21 +328,21 @@ HWY_NOINLINE void multiply_whole_tiles(const Strip& strip, Index rows) {
   const Index depth = product.depth;
   const float ceiling = product.ending.ceiling;
   const Index* c_rows = product.c_rows;
+
   for (Index row = 0; row < rows; row += kTileRows, c_rows += kTileRows) {
-    strip.fetch();
     // The processor's own prefetcher cannot follow a strip.
 #pragma GCC unroll 16
     for (Index i = 0; i < kTileRows; ++i) {
       __builtin_prefetch(addend + c_rows[i] + kLine - 1, 0, 3);
       __builtin_prefetch(addend + c_rows[i] + 2 * kLine - 1, 0, 2);
     }
-    const float* a = strip.band_at(row);
+    const Band a = strip.band_at(row);
     Floats sums[kTileRows][2];
-    sum_tile(a, b, depth, sums);
+    sum_tile(a, b, depth, strip.fetch(), sums);
 #pragma GCC unroll 16
     for (Index i = 0; i < kTileRows; ++i) {
       const Index at = c_rows[i];
-      const Floats unit = splat(a[kUnits + i]);
+      const Floats unit = splat(a.lanes[kUnits + i]);
 #pragma GCC unroll 16
       for (int j = 0; j < 2; ++j) {
         Floats value = hn::MulAdd(sums[i][j] * unit, factors[j], shifts[j]);
@@ -323,13 +360,18 @@ void multiply_packed(const Product& product, const float* scale) {
           ? (adds ? multiply_whole_tiles<true, true> : multiply_whole_tiles<false, true>)
           : (adds ? multiply_whole_tiles<true, false> : multiply_whole_tiles<false, false>);
   const Index pitch = group_size(product.depth);
+
   const Index bands = ceil_div(product.rows, kTileRows);
   const Index tiles = bands * ceil_div(product.columns, kTileColumns);
-  Fetcher fetchers[3] = {
-      {product.ahead[0], tiles}, {product.ahead[1], tiles}, {{product.b, 2 * pitch}, bands}};
+
+  const auto fetcher_for = [&](const Ahead& ahead) {
+    const Index all = std::max<Index>(product.ahead[0].values() + product.ahead[1].values(), 1);
+    return Prefetcher(ahead, tiles * ahead.values() / all, ceil_div(product.depth, kStep));
+  };
+  Prefetcher fetchers[3] = {fetcher_for(product.ahead[0]), fetcher_for(product.ahead[1]), {{}, 1}};
   const float* b = product.b;
   for (Index column = 0; column < product.columns; column += kTileColumns, b += 2 * pitch) {
-    fetchers[2].restart(b + 2 * pitch);
+    fetchers[2] = {{b + 2 * pitch, 2 * pitch}, bands};
     const Index left = product.columns - column;
     const Strip strip{product, scale, column, pitch, {b, left > kWidth ? b + pitch : b}, fetchers};
     if (is_marked(strip.b[0]) || is_marked(strip.b[1])) {
@@ -343,8 +385,8 @@ void multiply_packed(const Product& product, const float* scale) {
 }
 
 constexpr Multiplier kPaired{.packed_size = packed_size,
-                             .pack_left = pack,
-                             .pack_right = pack,
+                             .pack_left = pack_left,
+                             .pack_right = pack_right,
                              .multiply = multiply_packed,
                              .rounds_factors = false,
                              .tile_rows = kTileRows,

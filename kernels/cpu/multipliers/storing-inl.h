@@ -14,26 +14,6 @@
 HWY_BEFORE_NAMESPACE();
 namespace lockstep::cpu::HWY_NAMESPACE {
 
-// Prefetches a run of memory in equal steps.
-class Fetcher {
- public:
-  Fetcher(const Ahead& ahead, Index steps)
-      : next_(ahead.start),
-        step_(ceil_div(std::max<Index>(ahead.count, 0), steps * kLine) * kLine) {}
-
-  HWY_INLINE void restart(const float* start) { next_ = start; }
-
-  HWY_INLINE void step() {
-    if (step_ == 0) return;
-    const float* line = next_;
-    for (next_ += step_; line != next_; line += kLine) __builtin_prefetch(line, 0, 2);
-  }
-
- private:
-  const float* next_;
-  Index step_;
-};
-
 // Stores `factor * sum_of(i)` for one vector of columns of kRows rows, as far as they exist.
 template <Index kRows, class Sum>
 HWY_INLINE void store_sums(const Product& product, const float* scale, Index row, Index column,

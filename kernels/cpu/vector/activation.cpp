@@ -1,6 +1,7 @@
 #include "kernels/api/formulas/activation.h"
 
 #include "kernels/cpu/plan.h"
+#include "kernels/cpu/row_kernel.h"
 #include "kernels/cpu/team.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -106,8 +107,8 @@ HWY_INLINE Floats evaluate(const Activation& function, Floats x) {
 // constants stay in registers.
 template <bool kSlope, Kind kKind>
 void kind_elements(const Activation function, const float* x, const float* dy, const Tensor& target,
-                   Range elements) {
-  const Filler filler(target, elements.first, 0, {x, dy});
+                   Range elements, Filling filling) {
+  const Filler filler(target, filling, elements.first, 0, {x, dy});
   for_vectors(elements.count, [&](Index i, auto part) LOCKSTEP_INLINED {
     const Index at = elements.first + i;
     fetch_ahead(x, at);
@@ -118,33 +119,35 @@ void kind_elements(const Activation function, const float* x, const float* dy, c
 
 template <bool kSlope, Kind... kWholeVectors>
 void elements_among(const Activation& function, const float* x, const float* dy,
-                    const Tensor& target, Range elements) {
+                    const Tensor& target, Range elements, Filling filling) {
   if (function.kind == Kind::gelu) {
     return gelu_elements<kSlope>(x + elements.first, kSlope ? dy + elements.first : nullptr,
                                  target.data<float>() + elements.first, elements.count);
   }
   auto* run = kind_elements<kSlope, Kind::tanh>;  // which stands for all that go lane by lane
   ((run = function.kind == kWholeVectors ? kind_elements<kSlope, kWholeVectors> : run), ...);
-  run(function, x, dy, target, elements);
+  run(function, x, dy, target, elements, filling);
 }
 
 template <bool kSlope>
 constexpr auto kElements = elements_among<kSlope, Kind::linear, Kind::rectifier, Kind::hard_sigmoid,
                                           Kind::hard_swish, Kind::sigmoid, Kind::swish>;
 
+template <Filling kFilling>
 void activate_elements(const Activate& op, Range elements) {
-  kElements<false>(op.function, op.x.data<float>(), nullptr, op.y, elements);
+  kElements<false>(op.function, op.x.data<float>(), nullptr, op.y, elements, kFilling);
 }
 
+template <Filling kFilling>
 void activate_backward_elements(const ActivateBackward& op, Range elements) {
-  kElements<true>(op.function, op.x.data<float>(), op.dy.data<float>(), op.dx, elements);
+  kElements<true>(op.function, op.x.data<float>(), op.dy.data<float>(), op.dx, elements, kFilling);
 }
 
 void multiply_places(const Multiply& op, Range places) {
   const ProductLayout layout(op.x.shape(), op.factor.shape());
   const float* x = op.x.data<float>();
   const float* factor = op.factor.data<float>() + places.first / layout.places * layout.width;
-  const Filler y(op.y, 0, layout.width, {x});
+  const Filler y(op.y, Filling::whole, 0, layout.width, {x});
   Index in_sample = places.first % layout.places;
   for (Index place = places.first; place < places.end(); ++place) {
     for_vectors(layout.width, [&](Index c, auto part) LOCKSTEP_INLINED {
@@ -183,11 +186,26 @@ Task plan_items(const Request& op, Index count, void (*body)(const Request&, Ran
 }
 
 Task plan_activate(const Activate& op) {
-  return plan_items(op, op.x.elements(), activate_elements);
+  return plan_items(op, op.x.elements(), activate_elements<Filling::whole>);
 }
 
 Task plan_activate_backward(const ActivateBackward& op) {
-  return plan_items(op, op.x.elements(), activate_backward_elements);
+  return plan_items(op, op.x.elements(), activate_backward_elements<Filling::whole>);
+}
+
+template <class Request>
+RowKernel elements_by_rows(const Request& op, void (*body)(const Request&, Range)) {
+  return {.run = [=, channels = op.x.shape().channels()](Range rows, std::byte*) {
+    body(op, {rows.first * channels, rows.count * channels});
+  }};
+}
+
+RowKernel activate_by_rows(const Activate& op) {
+  return elements_by_rows(op, activate_elements<Filling::by_rows>);
+}
+
+RowKernel activate_backward_by_rows(const ActivateBackward& op) {
+  return elements_by_rows(op, activate_backward_elements<Filling::by_rows>);
 }
 
 Task plan_multiply(const Multiply& op) {
@@ -208,6 +226,8 @@ namespace lockstep::cpu {
 
 LOCKSTEP_DISPATCH(Task, plan, Activate, plan_activate)
 LOCKSTEP_DISPATCH(Task, plan, ActivateBackward, plan_activate_backward)
+LOCKSTEP_DISPATCH(RowKernel, plan_by_rows, Activate, activate_by_rows)
+LOCKSTEP_DISPATCH(RowKernel, plan_by_rows, ActivateBackward, activate_backward_by_rows)
 LOCKSTEP_DISPATCH(Task, plan, Multiply, plan_multiply)
 LOCKSTEP_DISPATCH(Task, plan, FactorGradient, plan_factor_gradient)
 

@@ -21,58 +21,6 @@ Task plan_rows(const Request& op, const Shape& shape, void (*body)(const Request
   }};
 }
 
-void affine_rows(const Affine& op, Range rows) {
-  const Index channels = op.x.shape().channels();
-  const Index mask_bytes = ceil_div(channels, 8);
-  const float* x = op.x.data<float>();
-  const float* scale = op.scale.data<float>();
-  const float* shift = op.shift.data<float>();
-  const float* residual = op.residual.data<float>();
-  const Filler y(op.y, 0, channels, {x, residual});
-  auto* mask = op.mask.data<std::uint8_t>();
-  const bool relu = op.relu;
-  for (Index row = rows.first; row < rows.end(); ++row) {
-    for_vectors(channels, [&](Index c, auto part) LOCKSTEP_INLINED {
-      const Index at = row * channels + c;
-      fetch_ahead(x, at);
-      fetch_ahead(residual, at);
-      Floats value = hn::MulAdd(part.load(x + at), scale ? part.load(scale + c) : splat(1),
-                                shift ? part.load(shift + c) : zeros());
-      if (residual) value += part.load(residual + at);
-      if (mask) store_flags(value > zeros(), mask + row * mask_bytes, c, part);
-      if (relu) value = hn::IfThenZeroElse(value <= zeros(), value);
-      y.store(value, at, part);
-    });
-  }
-}
-
-void affine_backward_rows(const AffineBackward& op, Range rows) {
-  const Index channels = op.dy.shape().channels();
-  const Index mask_bytes = ceil_div(channels, 8);
-  const float* dy = op.dy.data<float>();
-  const auto* mask = op.mask.data<std::uint8_t>();
-  const float* x = op.x.data<float>();
-  const float* slopes = op.slopes.data<float>();
-  const Filler dx(op.dx, 0, channels, {dy});
-  float* dresidual = op.dresidual.data<float>();
-  for (Index row = rows.first; row < rows.end(); ++row) {
-    for_vectors(channels, [&](Index c, auto part) LOCKSTEP_INLINED {
-      const Index at = row * channels + c;
-      fetch_ahead(dy, at);
-      fetch_ahead(x, at);
-      Floats value = part.load(dy + at);
-      if (mask) value = hn::IfThenElseZero(load_flags(mask + row * mask_bytes, c, part), value);
-      if (dresidual) part.store(value, dresidual + at);
-      if (slopes) {
-        const Floats rest = hn::MulAdd(part.load(slopes + channels + c), part.load(x + at),
-                                       part.load(slopes + 2 * channels + c));
-        value = hn::MulAdd(part.load(slopes + c), value, rest);
-      }
-      dx.store(value, at, part);
-    });
-  }
-}
-
 HWY_INLINE void clear(float* values, Index count) {
   for_vectors(count, [&](Index i, auto part) LOCKSTEP_INLINED { part.store(zeros(), values + i); });
 }
@@ -139,12 +87,6 @@ void add_elements(const Add& op, Range elements) {
   });
 }
 
-Task plan_affine(const Affine& op) { return plan_rows(op, op.x.shape(), affine_rows); }
-
-Task plan_affine_backward(const AffineBackward& op) {
-  return plan_rows(op, op.dy.shape(), affine_backward_rows);
-}
-
 Task plan_shift(const ShiftChannels& op) { return plan_rows(op, op.source.shape(), shift_rows); }
 
 Task plan_dropout(const Dropout& op) {
@@ -161,8 +103,6 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace lockstep::cpu {
 
-LOCKSTEP_DISPATCH(Task, plan, Affine, plan_affine)
-LOCKSTEP_DISPATCH(Task, plan, AffineBackward, plan_affine_backward)
 LOCKSTEP_DISPATCH(Task, plan, ShiftChannels, plan_shift)
 LOCKSTEP_DISPATCH(Task, plan, Dropout, plan_dropout)
 LOCKSTEP_DISPATCH(Task, plan, Add, plan_add)

@@ -10,7 +10,7 @@
 #define HWY_TARGET_INCLUDE "kernels/cpu/vector/pooling.cpp"
 #include <hwy/foreach_target.h>
 
-#include "kernels/cpu/vector/lanes-inl.h"
+#include "kernels/cpu/vector/streaming-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace lockstep::cpu::HWY_NAMESPACE {
@@ -20,10 +20,11 @@ constexpr hn::Rebind<std::int32_t, FloatTag> kIntegers;
 constexpr hn::Rebind<std::uint8_t, FloatTag> kBytes;
 
 template <class Part>
-HWY_INLINE Floats load_places(const std::uint8_t* from, Part part) {
+HWY_INLINE Flags places_equal(const std::uint8_t* from, Index place, Part part) {
   std::uint8_t bytes[kWidth] = {};
   std::memcpy(bytes, from, part.count);
-  return hn::ConvertTo(kFloats, hn::PromoteTo(kIntegers, hn::LoadU(kBytes, bytes)));
+  return hn::RebindMask(kFloats, hn::PromoteTo(kIntegers, hn::LoadU(kBytes, bytes)) ==
+                                     hn::Set(kIntegers, static_cast<std::int32_t>(place)));
 }
 
 template <class Part>
@@ -82,25 +83,31 @@ void max_line(const MaxPool& op, const Sweep& sweep, const Line& line) {
     std::uint8_t* winners = op.winners ? op.winners.data<std::uint8_t>() + at : nullptr;
     const Floats first_place = splat(
         sweep.place(band.slices.first, band.rows.first, columns.first, line.slice, line.row, q));
-    for_vectors(channels, [&](Index c, auto part) LOCKSTEP_INLINED {
-      Floats best = splat(-INFINITY);
-      Floats winner = first_place;
+    for_bundles(channels, [&](Index c, auto bundle) LOCKSTEP_INLINED {
+      typename decltype(bundle)::Values best, winner;
+      bundle.fill(splat(-INFINITY), best);
+      bundle.fill(first_place, winner);
       Floats slice_place = first_place;
       for (Index h = 0; h < band.slices.count; ++h, slice_place += window_area) {
         Floats row_place = slice_place;
         for (Index i = 0; i < band.rows.count; ++i, row_place += window_width) {
-          const float* row = x + h * band.slice_size + i * band.row_size + c;
+          const float* from = x + h * band.slice_size + i * band.row_size + c;
           Floats place = row_place;
-          for (Index j = 0; j < columns.count; ++j, place += splat(1)) {
-            const Floats value = part.load(row + j * channels);
-            const Flags stays = hn::Or(value <= best, hn::IsNaN(best));
-            best = hn::IfThenElse(stays, best, value);
-            winner = hn::IfThenElse(stays, winner, place);
+          for (Index j = 0; j < columns.count; ++j, from += channels, place += splat(1)) {
+            bundle.each([&](int v, Index offset) LOCKSTEP_INLINED {
+              const Floats value = bundle.part.load(from + offset);
+              const Flags stays = hn::Or(value <= best[v], hn::IsNaN(best[v]));
+              best[v] = hn::IfThenElse(stays, best[v], value);
+              winner[v] = hn::IfThenElse(stays, winner[v], place);
+            });
           }
         }
       }
-      part.store(best, y + c);
-      if (winners) store_places(winner, winners + c, part);
+      bundle.store(best, y + c);
+      if (winners == nullptr) return;
+      bundle.each([&](int v, Index offset) LOCKSTEP_INLINED {
+        store_places(winner[v], winners + c + offset, bundle.part);
+      });
     });
   }
 }
@@ -113,27 +120,33 @@ void average_line(const AveragePool& op, const Sweep& sweep, const Line& line) {
     const float* x = op.x.data<float>() + band.first_input + columns.first * channels;
     float* y = op.y.data<float>() + band.first_output + q * channels;
     const Floats share = splat(1.0F / (band.slices.count * band.rows.count * columns.count));
-    // Row by row, or a global pool would go through the whole image for each vector.
-    const Index rows = band.slices.count * band.rows.count;
-    for (Index done = 0, h = 0; h < band.slices.count; ++h) {
-      for (Index i = 0; i < band.rows.count; ++i, ++done) {
-        const float* row = x + h * band.slice_size + i * band.row_size;
-        for_vectors(channels, [&](Index c, auto part) LOCKSTEP_INLINED {
-          Floats sum = zeros();
-          for (Index j = 0; j < columns.count; ++j) sum += part.load(row + j * channels + c);
-          if (done > 0) sum += part.load(y + c);
-          part.store(done + 1 == rows ? sum * share : sum, y + c);
+    // A few rows at a time, or a global pool would go through the whole image for each bundle.
+    constexpr Index kRowsAtOnce = 3;
+    for (Index h = 0; h < band.slices.count; ++h) {
+      for (Index top = 0; top < band.rows.count; top += kRowsAtOnce) {
+        const Index bottom = std::min(top + kRowsAtOnce, band.rows.count);
+        const bool is_last = h + 1 == band.slices.count && bottom == band.rows.count;
+        for_bundles(channels, [&](Index c, auto bundle) LOCKSTEP_INLINED {
+          typename decltype(bundle)::Values sum;
+          bundle.fill(zeros(), sum);
+          for (Index i = top; i < bottom; ++i) {
+            const float* row = x + h * band.slice_size + i * band.row_size + c;
+            for (Index j = 0; j < columns.count; ++j) bundle.add(row + j * channels, sum);
+          }
+          if (h > 0 || top > 0) bundle.add(y + c, sum);
+          if (is_last) bundle.each([&](int v, Index) LOCKSTEP_INLINED { sum[v] *= share; });
+          bundle.store(sum, y + c);
         });
       }
     }
   }
 }
 
-// Each pixel j of the line gets the sum of `gradient(j, o, p, q, at, part)` over the windows that
-// hold it.
-template <class Gradient>
+// Each pixel j of the line gets the sum of what `add(j, o, p, q, first, bundle, sums)` adds for the
+// windows that hold it.
+template <class Add>
 HWY_INLINE void gather_line(const Sink& sink, const Sweep& sweep, const Line& line,
-                            const Gradient& gradient) {
+                            const Add& add) {
   const Range slices = sweep.deep.outputs_of[line.slice];
   const Range rows = sweep.down.outputs_of[line.row];
   const Index channels = sweep.channels;
@@ -145,27 +158,19 @@ HWY_INLINE void gather_line(const Sink& sink, const Sweep& sweep, const Line& li
               sweep.input_at(line.sample * sweep.deep.inputs() + line.slice, line.row, 0);
   for (Index j = 0; j < sweep.across.inputs(); ++j, dx += channels) {
     const Range columns = sweep.across.outputs_of[j];
-    // Where windows do not overlap, the loops below would take longer than the memory.
-    if (slices.count == 1 && rows.count == 1 && columns.count == 1) {
-      const Index at =
-          first + slices.first * slice_size + rows.first * row_size + columns.first * channels;
-      for_vectors(channels, [&](Index c, auto part) LOCKSTEP_INLINED {
-        const Floats old = accumulate ? part.load(dx + c) : zeros();
-        part.store(old + gradient(j, slices.first, rows.first, columns.first, at + c, part),
-                   dx + c);
-      });
-      continue;
-    }
-    for_vectors(channels, [&](Index c, auto part) LOCKSTEP_INLINED {
-      Floats sum = accumulate ? part.load(dx + c) : zeros();
+    for_bundles(channels, [&](Index c, auto bundle) LOCKSTEP_INLINED {
+      typename decltype(bundle)::Values sums;
+      bundle.fill(zeros(), sums);
+      if (accumulate) bundle.load(dx + c, sums);
       for (Index o = slices.first; o < slices.end(); ++o) {
         for (Index p = rows.first; p < rows.end(); ++p) {
           const Index row = first + o * slice_size + p * row_size + c;
           for (Index q = columns.first; q < columns.end(); ++q)
-            sum += gradient(j, o, p, q, row + q * channels, part);
+            add(j, o, p, q, row + q * channels, bundle, sums);
         }
       }
-      part.store(sum, dx + c);
+      bundle.fetch(dx + c + kLead);
+      bundle.store(sums, dx + c);
     });
   }
 }
@@ -173,12 +178,15 @@ HWY_INLINE void gather_line(const Sink& sink, const Sweep& sweep, const Line& li
 void max_backward_line(const MaxPoolBackward& op, const Sweep& sweep, const Line& line) {
   const float* dy = op.dy.data<float>();
   const auto* winners = op.winners.data<std::uint8_t>();
-  gather_line(op.dx, sweep, line,
-              [&](Index j, Index o, Index p, Index q, Index at, auto part) LOCKSTEP_INLINED {
-                const Floats place = splat(sweep.place(line.slice, line.row, j, o, p, q));
-                return hn::IfThenElseZero(load_places(winners + at, part) == place,
-                                          part.load(dy + at));
-              });
+  const auto add = [&](Index j, Index o, Index p, Index q, Index first, auto bundle,
+                       auto& sums) LOCKSTEP_INLINED {
+    const Index place = sweep.place(line.slice, line.row, j, o, p, q);
+    bundle.each([&](int v, Index at) LOCKSTEP_INLINED {
+      sums[v] += hn::IfThenElseZero(places_equal(winners + first + at, place, bundle.part),
+                                    bundle.part.load(dy + first + at));
+    });
+  };
+  gather_line(op.dx, sweep, line, add);
 }
 
 // `shares` has one over the number of pixels in each window of a sample.
@@ -186,10 +194,14 @@ void average_backward_line(const AveragePoolBackward& op, const Sweep& sweep, co
                            const float* shares) {
   const float* dy = op.dy.data<float>();
   const Index rows = sweep.down.outputs(), columns = sweep.across.outputs();
-  gather_line(op.dx, sweep, line,
-              [&](Index, Index o, Index p, Index q, Index at, auto part) LOCKSTEP_INLINED {
-                return part.load(dy + at) * splat(shares[(o * rows + p) * columns + q]);
-              });
+  const auto add = [&](Index, Index o, Index p, Index q, Index first, auto bundle, auto& sums)
+                       LOCKSTEP_INLINED {
+                         const Floats share = splat(shares[(o * rows + p) * columns + q]);
+                         bundle.each([&](int v, Index at) LOCKSTEP_INLINED {
+                           sums[v] = hn::MulAdd(bundle.part.load(dy + first + at), share, sums[v]);
+                         });
+                       };
+  gather_line(op.dx, sweep, line, add);
 }
 
 Task plan_max(const MaxPool& op) { return plan_lines(op, op.x.shape(), op.y.shape(), max_line); }

@@ -12,7 +12,7 @@
 #include <initializer_list>
 
 #include "kernels/base/tensor.h"
-#include "kernels/cpu/vector/lanes-inl.h"
+#include "kernels/cpu/vector/bundles-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace lockstep::cpu::HWY_NAMESPACE {
@@ -23,15 +23,19 @@ HWY_INLINE void fetch_ahead(const float* stream, Index at) {
   if (stream) __builtin_prefetch(stream + at + kLead, 0, 2);
 }
 
+// Whether an op fills its target in one go, or a few rows at a time that are read at once.
+enum class Filling { whole, by_rows };
+
 // An ordinary store first reads its cache line from memory. One that goes past the caches spares
 // that third of the traffic, which pays if the target is too large to stay in them anyway.
 class Filler {
  public:
   // The kernel's runs of vectors start at `first`, and at every `pitch` from there.
-  Filler(const Tensor& target, Index first, Index pitch,
+  Filler(const Tensor& target, Filling filling, Index first, Index pitch,
          std::initializer_list<const float*> sources)
       : start_(target.data<float>()),
-        streams_(target.bytes() >= kLeastStreamedBytes && pitch % kWidth == 0 &&
+        streams_(filling == Filling::whole && target.bytes() >= kLeastStreamedBytes &&
+                 pitch % kWidth == 0 &&
                  reinterpret_cast<std::uintptr_t>(start_ + first) % sizeof(Floats) == 0) {
     for (const float* source : sources) streams_ = streams_ && source != start_;
   }
@@ -46,6 +50,18 @@ class Filler {
     if (streams_ && part.count == kWidth) return hn::Stream(values, kFloats, start_ + at);
     __builtin_prefetch(start_ + at + kLead, 0, 2);
     part.store(values, start_ + at);
+  }
+
+  template <int kVectors, class Part>
+  HWY_INLINE void store(const Floats (&values)[kVectors], Index first,
+                        Bundle<kVectors, Part> bundle) const {
+    if (streams_ && bundle.part.count == kWidth) {
+      return bundle.each([&](int i, Index at) LOCKSTEP_INLINED {
+        hn::Stream(values[i], kFloats, start_ + first + at);
+      });
+    }
+    bundle.fetch(start_ + first + kLead);
+    bundle.store(values, start_ + first);
   }
 
  private:

@@ -65,6 +65,7 @@ std::optional<ConvProblem> find_problem(const Op& op) {
   };
   const auto* merged = std::get_if<Merged>(&op);
   if (merged == nullptr) return std::visit(find, op);
+  if (merged->kind == Kind::chain) return std::nullopt;
   for (const Merged::Part& part : merged->parts) {
     std::optional<ConvProblem> problem = std::visit(find, part);
     if (!problem) continue;

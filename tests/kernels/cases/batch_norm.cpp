@@ -103,7 +103,7 @@ void add_batch_norm_cases(Cases& cases) {
 
 void add_large_batch_norm_cases(Cases& cases) {
   add_channel_sums(cases, {9001, 3});
-  add_channel_sums(cases, {1031, 40});
+  for (const Index channels : {16, 40, 200, 312}) add_channel_sums(cases, {1031, channels});
 }
 
 }  // namespace lockstep::test

@@ -32,6 +32,7 @@ void add_layer_norm_cases(Cases& cases);
 void add_attention_cases(Cases& cases);
 void add_batch_norm_cases(Cases& cases);
 void add_merged_cases(Cases& cases);
+void add_chain_cases(Cases& cases);
 void add_end_cases(Cases& cases);
 void add_place_loss_cases(Cases& cases);
 void add_split_loss_cases(Cases& cases);

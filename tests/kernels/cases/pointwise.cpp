@@ -159,8 +159,10 @@ void add_pointwise_cases(Cases& cases) {
 }
 
 void add_large_pointwise_cases(Cases& cases) {
-  add_affine(cases, {1031, 20});
-  add_affine_backward(cases, {1031, 20});
+  for (const Shape& shape : {Shape{1031, 20}, Shape{1031, 24}, Shape{101, 200}}) {
+    add_affine(cases, shape);
+    add_affine_backward(cases, shape);
+  }
   add_shifts(cases, 701, 24, 32, 4);
   add_dropout(cases, {5, 4099}, 0.3F, false);
   add_sums(cases, 20011);

@@ -391,6 +391,7 @@ void add_large_window_cases(Cases& cases) {
          }});
   }
   add_pools(cases, {3, 17, 17, 40}, square(3, 2, 1));
+  add_pools(cases, {2, 7, 5, 123}, square(3, 2, 1));
 }
 
 void add_resnet_cases(Cases& cases, DType precision) {

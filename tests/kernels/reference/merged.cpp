@@ -21,7 +21,8 @@ Expectations reference_of_part(const Op& part) {
 
 bool is_long_sum(const Op& op) {
   return std::holds_alternative<ConvForward>(op) || std::holds_alternative<ConvBackwardData>(op) ||
-         std::holds_alternative<Moments>(op) || std::holds_alternative<ChannelSums>(op);
+         std::holds_alternative<DenseForward>(op) || std::holds_alternative<Moments>(op) ||
+         std::holds_alternative<ChannelSums>(op);
 }
 
 std::map<std::string, double> typical_values(const Expectations& expect) {
