@@ -238,6 +238,25 @@ TEST(OnnxImport, OneRefusalNamesEveryUnsupportedNode) {
   EXPECT_THAT(outcome.err, Not(HasSubstr("Cos")));
 }
 
+TEST(OnnxImport, AnInstanceNormThatEvaluatesByRunningStatisticsIsRefused) {
+  HandMadeOnnx file;
+  file.model.constants.push_back({"scale", {3}, {1, 2, 3}});
+  file.model.nodes = {{"Conv", {"x", "w"}, "conv"},
+                      {"InstanceNormalization", {"conv", "scale", "scale"}, "y"}};
+  const auto inspect = [&](const std::string& statistics) {
+    return trainer("inspect " + file.write([&](io::proto::onnx::Model& record) {
+      auto& property = *record.mutable_graph()->mutable_node(1)->add_metadata_props();
+      property.set_key("pkg.torch.onnx.fx_node");
+      property.set_value(
+          "%instance_norm : [num_users=1] = call_function[target=torch.ops.aten."
+          "instance_norm.default](args = (%conv2d, %p_n_weight, %p_n_bias, " +
+          statistics + ", True, 0.1, 1e-05, True), kwargs = {})");
+    }));
+  };
+  EXPECT_TRUE(refused(inspect("%b_n_running_mean, %b_n_running_var"), {"track_running_stats"}));
+  EXPECT_EQ(inspect("None, None").code, 0);
+}
+
 TEST(OnnxImport, ProbabilitiesThatAreClampedAreNoLogits) {
   HandMadeOnnx file;
   file.model.constants.push_back({"least", {1}, {0.25}});

@@ -91,8 +91,22 @@ Flow group_norm(const Call& call, const Flow& x, Index groups) {
   return call.out.apply("group-norm", x, settings);
 }
 
+// ONNX's op has no running statistics, so PyTorch's exporter leaves them out. Its record of the
+// call still lists them: (input, weight, bias, running mean, ...).
+bool drops_running_statistics(const io::OnnxStep& step) {
+  const auto record = step.metadata.find("pkg.torch.onnx.fx_node");
+  if (record == step.metadata.end()) return false;
+  const std::string& text = record->second;
+  std::size_t at = text.find("aten.instance_norm.default](args = (");
+  for (int skipped = 0; skipped < 3 && at != std::string::npos; ++skipped)
+    at = text.find(", ", at + 1);
+  return at != std::string::npos && text.compare(at, 3, ", %") == 0;
+}
+
 // A group norm arrives as this, on a view whose first axis is the groups.
 Item instance_normalization(const Call& call) {
+  if (drops_running_statistics(call.step))
+    throw Unsupported("an instance norm with track_running_stats=True");
   Flow x = call.flow();
   if (x.rank() < 2) reject("it needs a signal, an image or a volume");
   const Index groups = x.extents()[0], channels = call.out.shape_of(x.value).channels();
