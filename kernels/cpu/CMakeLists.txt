@@ -10,7 +10,7 @@ add_library(lockstep_cpu STATIC ${vector_sources}
   conv/packed.cpp conv/phase.cpp conv/pixels.cpp conv/tiling.cpp conv/windows.cpp conv/winograd.cpp
   conv/winograd_frozen.cpp conv/winograd_gradient.cpp conv/winograd_products.cpp
   conv/winograd_sweep.cpp
-  group_norm.cpp matrix_product.cpp merged.cpp row_ops.cpp
+  group_norm.cpp matrix_product.cpp merged.cpp multipliers/check.cpp row_ops.cpp
   cpu_device.cpp host.cpp images.cpp loss.cpp network_lane.cpp plan.cpp rearrange.cpp
   products.cpp team.cpp)
 target_link_libraries(lockstep_cpu

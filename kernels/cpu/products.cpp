@@ -63,9 +63,7 @@ bool is_native(Products products) {
   return products != Products::bf16_vectors || abilities().bf16_vectors;
 }
 
-}  // namespace
-
-Products choose_products(bool allow_bf16) {
+Products wanted_products(bool allow_bf16) {
   if (const char* name = std::getenv("LOCKSTEP_CPU_PRODUCTS"); name != nullptr && *name != 0) {
     const auto* found = std::ranges::find(kProductNames, name);
     if (found == kProductNames.end()) {
@@ -79,6 +77,15 @@ Products choose_products(bool allow_bf16) {
   if (allow_bf16 && is_native(bf16)) return bf16;
   return abilities().spare_adders && paired_multiplier() != nullptr ? Products::paired
                                                                     : Products::plain;
+}
+
+}  // namespace
+
+Products choose_products(bool allow_bf16, const std::function<void(const std::string&)>& warn) {
+  const Products wanted = wanted_products(allow_bf16);
+  if (!is_bf16(wanted) || multiplies_rightly(*multiplier_for(wanted))) return wanted;
+  if (warn) warn(describe(wanted) + " failed their check on this processor, so fp32 takes over");
+  return wanted_products(false);
 }
 
 std::string describe(Products products) {

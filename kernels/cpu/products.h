@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <string>
 
 namespace lockstep::cpu {
@@ -13,8 +14,9 @@ enum class Products {
   bf16_tiles,    // AMX
 };
 
-// The fastest on this processor, unless LOCKSTEP_CPU_PRODUCTS names one.
-Products choose_products(bool allow_bf16);
+// The fastest on this processor, unless LOCKSTEP_CPU_PRODUCTS names one. Products in bf16 must
+// first pass a check, or `warn` hears that they did not.
+Products choose_products(bool allow_bf16, const std::function<void(const std::string&)>& warn = {});
 
 // "paired products", or "bf16-tiles products (emulated)".
 std::string describe(Products products);

@@ -13,6 +13,7 @@
 #include "kernels/base/error.h"
 #include "kernels/base/half.h"
 #include "kernels/cpu/cpu_device.h"
+#include "kernels/cpu/multipliers/multiplier.h"
 #include "kernels/cpu/network_lane.h"
 #include "tests/kernels/op_table.h"
 
@@ -206,6 +207,14 @@ TEST(Cpu, TakesNamedProductsButBf16OnlyWhereItIsAllowed) {
   EXPECT_FALSE(cpu::is_bf16(chosen("bf16-tiles", false)));
   EXPECT_THROW(chosen("fast", false), Error);
   EXPECT_THAT(cpu::describe(chosen("", true)), testing::Not(testing::HasSubstr("emulated")));
+}
+
+TEST(Cpu, TheCheckOfBf16ProductsCatchesAPlantedFault) {
+  for (const auto way : {cpu::Products::bf16_vectors, cpu::Products::bf16_tiles})
+    EXPECT_TRUE(cpu::multiplies_rightly(*cpu::multiplier_for(way))) << cpu::describe(way);
+  cpu::Multiplier faulty = *cpu::multiplier_for(cpu::Products::bf16_tiles);
+  faulty.pack_right = faulty.pack_left;
+  EXPECT_FALSE(cpu::multiplies_rightly(faulty));
 }
 
 TEST(Cpu, MatchesTheReferences) { check_on_every_target(op_cases()); }

@@ -47,6 +47,9 @@ struct Multiplier {
   }
 };
 
+// Tries it on a small product, which takes about a millisecond.
+bool multiplies_rightly(const Multiplier& multiplier);
+
 // For the instruction set in use; null if it has none.
 const Multiplier* paired_multiplier();
 // Without `native`, Highway's vectors stand in for the instructions.

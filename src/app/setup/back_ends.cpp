@@ -63,7 +63,7 @@ BackEnd open_cpu([[maybe_unused]] const DeviceOptions& options,
   if (options.transport == Transport::nccl)
     reject("--transport nccl needs GPUs; the CPU's all-reduces travel through MPI");
   const bool wants_bf16 = precision == Precision::bf16;
-  const cpu::Products products = cpu::choose_products(wants_bf16);
+  const cpu::Products products = cpu::choose_products(wants_bf16, options.warn);
   // The products round their own factors to bf16, so no other op has to widen and narrow.
   return {
       .device = cpu::make_device(options, cluster, products),
