@@ -34,6 +34,12 @@ void upload_slot(Device& device, const TrainingStep& step, const Tensor& slot, c
 
 }  // namespace
 
+void TrainerOptions::fit_to(const BackEnd& back_end, const CoreChoices& cores,
+                            const mpi::Cluster& cluster) {
+  step.format.activations = back_end.activations;
+  workers = cores.loader_threads(cluster, back_end.device->facts());
+}
+
 Trainer::Trainer(Device& device, const mpi::Cluster& cluster, const Graph& graph,
                  const io::SplitPtr& train, const io::SplitPtr& val, TrainerOptions options,
                  const std::function<TrainingState()>& first_state)

@@ -8,6 +8,7 @@
 #include "src/infer/evaluator.h"
 #include "src/plan/training_step.h"
 #include "src/runtime/arenas.h"
+#include "src/runtime/back_end.h"
 #include "src/train/schedule.h"
 
 namespace lockstep {
@@ -27,6 +28,9 @@ struct TrainerOptions {
   Index repeats = 1;                 // see io::LoaderOptions
   bool validates_average = true;     // if there is one
   const Graph* val_graph = nullptr;  // the network at another size; it must outlive the trainer
+
+  // Takes the type of the activations, and the loader's threads.
+  void fit_to(const BackEnd& back_end, const CoreChoices& cores, const mpi::Cluster& cluster);
 };
 
 // All that decides the course of training from here on, apart from the options.

@@ -111,8 +111,7 @@ JsonObject Feeding::json() const {
 
 Feeding measure_feeding(Job& job, const BackEnd& back_end, FedRun run) {
   Device& device = *back_end.device;
-  run.trainer.workers = run.cores.loader_threads(job.cluster, device.facts());
-  run.trainer.step.format.activations = back_end.activations;
+  run.trainer.fit_to(back_end, run.cores, job.cluster);
   Feeding found{
       .storage = measure_storage(job.cluster, *run.data.train, run.trainer.workers),
       .device_rate = rate_of_devices(job, device, run),

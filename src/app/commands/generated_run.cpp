@@ -21,8 +21,7 @@ GeneratedRun::GeneratedRun(Job& job, const Invocation& call) {
       network_for(card, run.model, run.is_reproducible(), job.world().rank(), job.world().size());
   settings = fit_recipe(run.trainer, run.length, data->info(), card);
   back_end = open_device(job, run, run.precision.value);
-  settings.step.format.activations = back_end.activations;
-  settings.workers = run.cores.loader_threads(job.cluster, back_end.device->facts());
+  settings.fit_to(back_end, run.cores, job.cluster);
   announce_cores(job, run, back_end.device->facts());
 }
 

@@ -241,8 +241,7 @@ ExitCode train(Job& job, const Invocation& call) {
 
   const BackEnd back_end = open_device(job, run, run.precision.value);
   const DeviceFacts device = back_end.device->facts();
-  settings.step.format.activations = back_end.activations;
-  settings.workers = run.cores.loader_threads(job.cluster, device);
+  settings.fit_to(back_end, run.cores, job.cluster);
   announce_cores(job, run, device);
   RunIdentity identity{card,
                        recorded.effective(kTrain),
