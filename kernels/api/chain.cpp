@@ -66,8 +66,12 @@ std::optional<Chain> Chain::of(const Op& op) {
   const auto is_f32 = [](const Operand& operand) { return operand.tensor.dtype() == DType::f32; };
   if (!std::ranges::all_of(operands, is_f32)) return std::nullopt;
   const Tensor &first = operands[0].tensor, &last = operands[2].tensor;
-  if (is_backward) return Chain(op, last, first);
-  return Chain(op, first, is_forward ? last : operands[1].tensor);
+  const Tensor& x = is_backward ? last : first;
+  const Tensor& y = is_backward ? first : is_forward ? last : operands[1].tensor;
+  // A dense layer's rows are its samples, however their values are shaped.
+  const bool is_dense = is_one_of<DenseForward, DenseBackwardData, DenseBackwardWeights>(op);
+  if (is_dense && (x.shape().rank() != 2 || y.shape().rank() != 2)) return std::nullopt;
+  return Chain(op, x, y);
 }
 
 Chain::Chain(Op product, const Tensor& x, const Tensor& y)

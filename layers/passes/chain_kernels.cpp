@@ -4,6 +4,7 @@
 // unseen.
 #include "layers/passes/chain_kernels.h"
 
+#include <algorithm>
 #include <set>
 
 #include "kernels/api/chain.h"
@@ -14,13 +15,30 @@ namespace {
 
 enum class Direction { after, before };
 
-// Beside more multiply-adds for each value, a row op takes a hundredth of the time, and fetching
-// its tensors ahead would only push the filters out of the cache.
+// For each value of a row op. Beside more, the op takes a hundredth of the time, and fetching its
+// tensors ahead would only push the filters out of the cache.
+constexpr Index kMostMultiplyAdds = 640;
+
 bool is_worth_chaining(const Chain& chain, const Op& op) {
-  constexpr Index kMostMultiplyAdds = 640;
   const std::vector<Operand> operands = operands_of(op);
   return !operands.empty() &&
          chain.weights() <= kMostMultiplyAdds * operands.front().tensor.shape().channels();
+}
+
+// Whether other layers run between two places, and not just these two for other micro-batches.
+// An op that moved past them, such as one that recomputes, would hold its memory for longer.
+bool lie_apart(const std::vector<Instruction>& instructions, Index first, Index last) {
+  const auto is_elsewhere = [&](const Instruction& between) {
+    return between.label != instructions[first].label && between.label != instructions[last].label;
+  };
+  return std::any_of(instructions.begin() + first, instructions.begin() + last, is_elsewhere);
+}
+
+bool makes_a_tensor(const Dataflow& flow, const Op& op, Index place) {
+  return std::ranges::any_of(operands_of(op), [&](const Operand& operand) {
+    return operand.written && operand.tensor.shape().rows() >= Chain::kLeastRows &&
+           flow.user_before(operand.tensor, place) == Dataflow::kNowhere;
+  });
 }
 
 // The nearest instructions beyond `edge` that touch the chain's large tensors, nearest first.
@@ -46,15 +64,18 @@ void grow_chains(Program& program, Direction direction) {
     std::optional<Chain> chain = Chain::of(instructions[place].op);
     if (!chain) continue;
     std::set<Index> members{place};
+    Index edge = place;  // of the members
     const auto try_to_take = [&](Index other) {
       const auto& [op, lane, label] = instructions[other];
+      if (other > edge && makes_a_tensor(flow, op, other) && lie_apart(instructions, edge, other))
+        return false;
       std::set<Index> companions = members;
       companions.insert(other);
       return !is_taken[other] && lane == instructions[place].lane &&
              is_worth_chaining(*chain, op) && flow.can_move(other, place, companions) &&
              (direction == Direction::after ? chain->try_append(op) : chain->try_prepend(op));
     };
-    for (Index edge = place;;) {
+    while (true) {
       const std::vector<Index> neighbours = neighbours_of(*chain, flow, edge, direction);
       const auto taken = std::ranges::find_if(neighbours, try_to_take);
       if (taken == neighbours.end()) break;

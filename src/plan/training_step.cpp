@@ -2,6 +2,7 @@
 
 #include "kernels/base/error.h"
 #include "layers/losses/loss.h"
+#include "layers/passes/chain_kernels.h"
 #include "src/plan/local_sum.h"
 
 namespace lockstep {
@@ -68,6 +69,7 @@ class StepWriter {
     if (step_.average)
       emit_average(program_, step_.model, *step_.average, step_.optimizer.state,
                    options_.update.average_decay);
+    if (options_.chains_kernels) chain_kernels(program_);
   }
 
  private:

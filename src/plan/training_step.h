@@ -21,6 +21,7 @@ struct StepOptions {
   UpdateOptions update;
   bool erases = false, mixes = false;  // see BlendSamples
   Recompute recompute = Recompute::off;
+  bool chains_kernels = false;  // see DeviceFacts
 
   AllReduce allreduce = AllReduce::automatic;
   BucketSizes buckets;

@@ -3,7 +3,6 @@
 #include <utility>
 
 #include "kernels/mpi/agreement.h"
-#include "layers/passes/chain_kernels.h"
 #include "layers/passes/merge_kernels.h"
 #include "src/plan/memory_fit.h"
 #include "src/plan/memory_plan.h"
@@ -60,6 +59,7 @@ Trainer::Trainer(Device& device, const mpi::Cluster& cluster, const Graph& graph
                                .counted_classes = options_.task.counted_classes(),
                                .repeats = options_.repeats});
   options_.step.format.pixel_alignment = facts.pixel_alignment;
+  options_.step.chains_kernels = facts.chains_kernels;
   options_.step.pixel_type = train->info().pixel_type;
   options_.step.pixel_bytes_per_sample = loader->pixel_capacity(1);
   on_every_rank(cluster.world(), [&] {
@@ -71,7 +71,6 @@ Trainer::Trainer(Device& device, const mpi::Cluster& cluster, const Graph& graph
       options_.step.recompute = Recompute::cheap;
       plan_.emplace(graph, cluster.topology(), options_.step);
     }
-    if (facts.chains_kernels) chain_kernels(plan_->program);
     check_memory(*plan_, cluster.topology(), options_.step, facts.free_bytes);
   });
 

@@ -130,7 +130,7 @@ Task plan_convolution(const Convolution& op) {
   if (op.pass == Pass::backward_data && op.window.slices.stride > 1) return plan_direct(op);
   const AxisRule* down = rule_for(op.window.rows, op.pass);
   const AxisRule* across = rule_for(op.window.columns, op.pass);
-  // At a stride of 2 the points are four times the filters, too many to read for each pass.
+  // At a stride of 2 the method saves too little to read four times the filters for each pass.
   if (op.finish && down == &kStrideTwo) return plan_direct(op);
   for (const TileRule& rule : kTileRules) {
     if (&rule.down == down && &rule.across == across && pays(rule, op))

@@ -1,5 +1,5 @@
 // Work is a table of rows of pixels by panels of channels. It is cut into even pieces that fit the
-// caches, and each thread gets a rectangle of its own, so that none waits for another.
+// caches, and each thread gets a rectangle of its own.
 #include "kernels/cpu/conv/tiling.h"
 
 #include <cmath>

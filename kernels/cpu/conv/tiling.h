@@ -38,8 +38,8 @@ inline std::span<const Index> part_of(std::span<const Index> table, Range part) 
   return table.subspan(part.first, part.count);
 }
 
-// Gives each member of the team a share of the rows and a share of the panels. Members never wait
-// for each other, so those that share rows each prepare them, and likewise for panels.
+// Gives each member of the team a share of the rows and a share of the panels. Members that share
+// rows each prepare them, and likewise for panels, so that none waits for another's packing.
 struct Grid {
   int row_parts = 1, panel_parts = 1;
 

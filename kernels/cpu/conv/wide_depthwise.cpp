@@ -63,6 +63,10 @@ class WideDepthwise {
 
   // Threads share out the channels, so they do not show in the filters' gradient.
   void run(std::byte* workspace) const {
+    if (members_ > 1) {  // or all would wait for the same rows
+      source_.need_all();
+      if (op_.pass == Pass::backward_filter) other_.need_all();
+    }
     Team::run(members_, [&](int member) {
       const Range strips = even_share(strips_, members_, member);
       std::byte* scratch = workspace + member * layout_.bytes();

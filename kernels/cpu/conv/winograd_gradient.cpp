@@ -92,7 +92,6 @@ class WinogradFilterGradient {
              .a_rows = lines_.data(),
              .a_depths = tile_depths_.data(),
              .c_rows = sum_rows_.data(),
-
              .lines = filters_.size == kLine && pitch_ == kLine ? Lines::depths_of_a : Lines::no,
              .ahead = {next_x.part(step, groups.count * panels),
                        next_dy.part(step, groups.count * panels)}},

@@ -105,7 +105,6 @@ void WinogradSweep::run_block(Range tiles, int member, std::byte* workspace,
                        .a_depths = depths_.data(),
                        .c_rows = target_rows_.data(),
                        .accumulate = slab > 0,
-
                        .lines = is_one_line ? Lines::rows_of_a : Lines::no,
                        .ahead = step.ahead},
                       step.inputs, filters, outputs);

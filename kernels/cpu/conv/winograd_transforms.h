@@ -7,7 +7,8 @@
 // Moves tiles and filters to and from their points. Each `rule` is one of kTileRules.
 namespace lockstep::cpu {
 
-// One matrix for each point. Rows have room for whole cache lines.
+// One matrix for each point, or for filters each of the taps' points. Rows have room for whole
+// cache lines.
 struct Planes {
   float* start = nullptr;
   Index pitch = 0, plane_pitch = 0;

@@ -100,8 +100,9 @@ HWY_INLINE void for_bundles(Index count, const Body& body) {
   });
 }
 
-// How many rows of a tensor count as one: a power of two. Those of its mask must join without gaps.
 constexpr Index kLongestJoinedRow = 1024;
+
+// How many rows of a tensor count as one: a power of two. Those of its mask must join without gaps.
 inline Index rows_to_join(Index channels) {
   constexpr Index kLongEnough = 128;
   Index rows = kBundleWidth / std::gcd(channels, kBundleWidth);

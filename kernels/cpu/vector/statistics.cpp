@@ -17,11 +17,11 @@ HWY_BEFORE_NAMESPACE();
 namespace lockstep::cpu::HWY_NAMESPACE {
 namespace {
 
-// Rows that one vector of channels goes down at a time: few enough to prefetch side by side.
+// Rows that one bundle of channels goes down at a time: few enough to prefetch side by side.
 constexpr Index kStripRows = 4;
 
-constexpr Index kEntryRows =
-    3;  // of a block in the table: two sums, and what they are taken around
+// A block's entry in the table has two sums, and the values that they are taken around.
+constexpr Index kEntryRows = 3;
 constexpr Index kStretchValues = 65536;  // read in rising order, for the prefetchers
 
 // A block should fit the cache, and have many more rows than its entry.

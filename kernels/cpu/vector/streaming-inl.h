@@ -23,7 +23,8 @@ HWY_INLINE void fetch_ahead(const float* stream, Index at) {
   if (stream) __builtin_prefetch(stream + at + kLead, 0, 2);
 }
 
-// Whether an op fills its target in one go, or a few rows at a time that are read at once.
+// Whether an op fills its target in one go, or a few rows at a time that are read straight
+// afterwards.
 enum class Filling { whole, by_rows };
 
 // An ordinary store first reads its cache line from memory. One that goes past the caches spares

@@ -239,7 +239,7 @@ OptionGroup device() {
     {"cuda-graphs", kOnDevice, setting, toggle(), BIND(device.captures_graphs), "on",
      "Replay each step as a CUDA graph"},
     {"merge-kernels", kStep, setting, toggle(), BIND(device.merges_kernels), "on",
-     "Run batch norm and activations within their neighbours: on a GPU, wherever a check at start-up finds that right and quicker"},
+     "Run batch norm and activations within their neighbours. A CPU gives the same bits either way. A GPU merges where a check at start-up finds that right and quicker"},
   }};
 }
 
