@@ -85,8 +85,8 @@ void RowOps::note_finished(Range rows, Index channels) {
     const Index piece = row >> piece_shift_;
     const Range whole = rows_of(piece);
     const Index end = std::min(whole.end(), rows.end());
-    if ((pieces_[piece].finished_values += (end - row) * channels) == whole.count * channels_)
-      run_if_waiting(piece);
+    const Index finished = pieces_[piece].finished_values += (end - row) * channels;
+    if (finished == whole.count * channels_) run_if_waiting(piece);
     row = end;
   }
 }

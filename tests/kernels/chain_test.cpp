@@ -75,8 +75,8 @@ class ChainOfConv : public testing::Test {
     std::optional<Chain> chain = Chain::of(product);
     bool takes = chain.has_value();
     for (const Op& op : after) takes = takes && chain && chain->try_append(op);
-    for (auto op = before.rbegin(); op != before.rend(); ++op)
-      takes = takes && chain && chain->try_prepend(*op);
+    for (std::size_t i = before.size(); i-- > 0;)
+      takes = takes && chain && chain->try_prepend(before[i]);
     return takes && chain ? name_of(chain->merged()) : "";
   }
   Op forward() const { return ConvForward{window_, 1, x_, filter_, y_}; }

@@ -139,7 +139,7 @@ bool has_many_tokens(const Convolution& op) {
 Task plan_over_tokens(Convolution op) {
   const Index line = std::gcd(op.x.shape()[0], kLine);
   for (Pixels* side : {&op.x, &op.y})
-    *side = side->reshaped({side->shape()[0] / line, 1, line, side->shape().channels()});
+    *side = side->rearranged({side->shape()[0] / line, 1, line, side->shape().channels()});
   const bool exchanges = op.x.elements() > op.y.elements();
   if (exchanges) std::swap(op.x, op.y);
   return task_of(FilterGradient(op, exchanges));

@@ -16,7 +16,8 @@ class Pixels : public Tensor {
   Pixels(Tensor tensor, std::shared_ptr<RowOps> ops = {})
       : Tensor(std::move(tensor)), ops_(std::move(ops)) {}
 
-  Pixels reshaped(const Shape& shape) const { return {Tensor::reshaped(shape), ops_}; }
+  // The same rows, in other lines.
+  Pixels rearranged(const Shape& shape) const { return {reshaped(shape), ops_}; }
   bool has_row_ops() const { return ops_ != nullptr; }
 
   void need(Range pixels) const {
