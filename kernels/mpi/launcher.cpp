@@ -1,6 +1,8 @@
 #include "kernels/mpi/launcher.h"
 
 #include <mpi.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <array>
@@ -13,6 +15,7 @@
 #include <string_view>
 #include <thread>
 
+#include "kernels/mpi/polling.h"
 #include "kernels/mpi/runtime.h"
 
 namespace lockstep::mpi {
@@ -80,6 +83,13 @@ std::string choose_session_folder() {
   return folder;
 }
 
+bool has_unread_output(int stream) {
+  struct stat status {};
+  int bytes = 0;
+  return fstat(stream, &status) == 0 && S_ISFIFO(status.st_mode) &&
+         ioctl(stream, FIONREAD, &bytes) == 0 && bytes > 0;
+}
+
 }  // namespace
 
 bool is_first_launched() {
@@ -138,6 +148,9 @@ int start_mpi() {
 
 void abort_job(int exit_code) {
   std::fflush(nullptr);
+  // MPICH's launcher passes on an abort before any output that it has yet to read, and drops that.
+  poll_until([] { return !has_unread_output(STDOUT_FILENO) && !has_unread_output(STDERR_FILENO); },
+             Clock::now() + 1500ms);
   // MPI_Abort waits for the launcher, which may be behind a dead link.
   std::thread([exit_code] {
     std::this_thread::sleep_for(1s);

@@ -73,6 +73,13 @@ test_error_during_a_collective() {
   says_once "scenario: an index is out of range"
 }
 
+test_last_words_wait_for_a_slow_launcher() {
+  # shellcheck disable=SC2016
+  local read_late='exec "$@" 2> >(until read -rt 0; do sleep 0.02; done; sleep 0.2; cat >&2)'
+  exits 1 "${mpirun[@]}" -np 2 bash -c "$read_late" - "$program" throw_during_collective 0
+  says_once "scenario: an index is out of range"
+}
+
 test_pause_waits_for_the_last_writer() {
   job_exits 75 3 pause_after_writing 1
   says_once written
