@@ -8,7 +8,7 @@
 #define HWY_TARGET_INCLUDE "kernels/cpu/conv/matrix.cpp"
 #include <hwy/foreach_target.h>
 
-#include "kernels/cpu/vector/lanes-inl.h"
+#include "kernels/cpu/vector/transpose-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace lockstep::cpu::HWY_NAMESPACE {
@@ -22,6 +22,12 @@ struct Corner {
   const float *a, *b;
   float* c;
 };
+
+// A constant that GCC cannot lift out of the loops, where it would take a register from the tile.
+HWY_INLINE Floats made_here(float value) {
+  asm volatile("" : "+m"(value));
+  return splat(value);
+}
 
 template <int kRows, int kVectors, class Part>
 HWY_INLINE void multiply_tile(const Product& product, const Corner& corner, Index row, Part last,
@@ -93,10 +99,12 @@ HWY_INLINE void multiply_tile(const Product& product, const Corner& corner, Inde
   }
   // A branch: a threshold would be kept in a register, and the loop above has none to spare.
   if (ending.relu) {
+    const Floats zero = made_here(0), ceiling = made_here(ending.ceiling);
 #pragma GCC unroll 16
     for (int i = 0; i < kRows; ++i) {
 #pragma GCC unroll 16
-      for (int j = 0; j < kVectors; ++j) sums[i][j] = rectify(sums[i][j], ending.ceiling);
+      for (int j = 0; j < kVectors; ++j)
+        sums[i][j] = at_most(ceiling, zero_up_to(zero, sums[i][j]));
     }
   }
 #pragma GCC unroll 16
@@ -156,17 +164,17 @@ HWY_INLINE void multiply_up_to(const Product& product) {
   }
 }
 
-// For vectors as wide as a line, and rows and depths in multiples of kSide.
+#if HWY_TARGET == HWY_AVX3
+// For rows and depths in multiples of kSide.
 constexpr Index kSide = 8;
-template <Index kRowStep, Index kDepthStep>
-HWY_NOINLINE void multiply_lines(const Product& request) {
+HWY_NOINLINE void multiply_lines_in_rows(const Product& request) {
   const Product product = request;
   const Index tiles = product.repeats * product.rows / kSide;
   Prefetcher ahead[2] = {{product.ahead[0], tiles, product.depth / 2},
                          {product.ahead[1], tiles, product.depth / 2}};
   for (Index repeat = 0; repeat < product.repeats; ++repeat) {
     for (Index row = 0; row < product.rows; row += kSide) {
-      const float* a = product.a + repeat * product.a_step + row * kRowStep;
+      const float* a = product.a + repeat * product.a_step + row * kLine;
       const float* b = product.b + repeat * product.b_step;
       Prefetcher::Trickle first = ahead[0].trickle(), second = ahead[1].trickle();
       Floats sums[kSide];
@@ -174,7 +182,7 @@ HWY_NOINLINE void multiply_lines(const Product& request) {
       for (Floats& sum : sums) sum = zeros();
       for (Index left = product.depth; left > 0; left -= kSide) {
 #pragma GCC unroll 16
-        for (Index d = 0; d < kSide; ++d, a += kDepthStep, b += kLine) {
+        for (Index d = 0; d < kSide; ++d, ++a, b += kLine) {
           if (d % 2 == 0)
             first();
           else
@@ -182,7 +190,7 @@ HWY_NOINLINE void multiply_lines(const Product& request) {
           const Floats right = Whole{}.load(b);
 #pragma GCC unroll 16
           for (Index i = 0; i < kSide; ++i)
-            sums[i] = hn::MulAdd(splat(a[i * kRowStep]), right, sums[i]);
+            sums[i] = hn::MulAdd(splat(a[i * kLine]), right, sums[i]);
         }
       }
       float* c = product.c + repeat * product.c_step + row * kLine;
@@ -192,14 +200,62 @@ HWY_NOINLINE void multiply_lines(const Product& request) {
   }
 }
 
-void multiply_all(const Product& product) {
-  if constexpr (kWidth == kLine) {
-    if (product.columns == kLine && product.rows % kSide == 0 && product.depth % kSide == 0 &&
-        !product.accumulate) {
-      if (product.lines == Lines::rows_of_a) return multiply_lines<kLine, 1>(product);
-      if (product.lines == Lines::depths_of_a) return multiply_lines<1, kLine>(product);
+HWY_INLINE Floats splat_two(const float* two) {
+  double both = 0;
+  std::memcpy(&both, two, sizeof(both));
+  return hn::BitCast(kFloats, hn::Set(hn::Repartition<double, FloatTag>(), both));
+}
+
+// Transposes the 2x2 squares of lanes that two vectors make.
+HWY_INLINE void cross(Floats& first, Floats& second) {
+  const Floats evens = hn::OddEven(hn::DupEven(second), first);
+  second = hn::OddEven(second, hn::DupOdd(first));
+  first = evens;
+}
+
+// For kLine rows. A load for each multiply-add would be too many, so two rows are loaded as one
+// value, and share a vector for the even columns and one for the odd.
+HWY_NOINLINE void multiply_lines_in_depths(const Product& request) {
+  const Product product = request;
+  Prefetcher ahead[2] = {{product.ahead[0], product.repeats, product.depth},
+                         {product.ahead[1], product.repeats, product.depth}};
+  for (Index repeat = 0; repeat < product.repeats; ++repeat) {
+    const float* a = product.a + repeat * product.a_step;
+    const float* b = product.b + repeat * product.b_step;
+    Prefetcher::Trickle first = ahead[0].trickle(), second = ahead[1].trickle();
+    Floats sums[kLine];
+#pragma GCC unroll 16
+    for (Index i = 0; i < kLine; ++i) sums[i] = zeros();
+    for (Index d = 0; d < product.depth; ++d, a += kLine, b += kLine) {
+      first();
+      second();
+      const Floats evens = hn::DupEven(Whole{}.load(b)), odds = hn::DupOdd(Whole{}.load(b));
+#pragma GCC unroll 16
+      for (Index i = 0; i < kLine; i += 2) {
+        const Floats left = splat_two(a + i);
+        sums[i] = hn::MulAdd(left, evens, sums[i]);
+        sums[i + 1] = hn::MulAdd(left, odds, sums[i + 1]);
+      }
     }
+#pragma GCC unroll 16
+    for (Index i = 0; i < kLine; i += 2) cross(sums[i], sums[i + 1]);
+#pragma GCC unroll 16
+    for (Index i = 0; i < kLine; ++i)
+      Whole{}.store(sums[i], product.c + repeat * product.c_step + i * kLine);
   }
+}
+#endif
+
+void multiply_all(const Product& product) {
+#if HWY_TARGET == HWY_AVX3
+  if (product.columns == kLine && !product.accumulate) {
+    if (product.lines == Lines::rows_of_a && product.rows % kSide == 0 &&
+        product.depth % kSide == 0)
+      return multiply_lines_in_rows(product);
+    if (product.lines == Lines::depths_of_a && product.rows == kLine)
+      return multiply_lines_in_depths(product);
+  }
+#endif
   multiply_up_to<kMostVectors>(product);
 }
 
@@ -215,34 +271,17 @@ void copy_all(const Move& request) {
   }
 }
 
-// Dealing the values out into evens and odds, once for each bit of the width, transposes them.
-HWY_INLINE void transpose_square([[maybe_unused]] Floats (&square)[kWidth]) {
-#if HWY_TARGET != HWY_SCALAR
-#pragma GCC unroll 16
-  for (Index bit = 1; bit < kWidth; bit *= 2) {
-    Floats dealt[kWidth];
-#pragma GCC unroll 16
-    for (Index i = 0; i < kWidth / 2; ++i) {
-      dealt[i] = hn::ConcatEven(kFloats, square[2 * i + 1], square[2 * i]);
-      dealt[kWidth / 2 + i] = hn::ConcatOdd(kFloats, square[2 * i + 1], square[2 * i]);
-    }
-#pragma GCC unroll 16
-    for (Index i = 0; i < kWidth; ++i) square[i] = dealt[i];
-  }
-#endif
-}
-
 void transpose_all(const Move& request) {
   const Move move = request;
   for_vectors(move.rows, [&](Index row, auto down) LOCKSTEP_INLINED {
     for_vectors(move.columns, [&](Index column, auto across) LOCKSTEP_INLINED {
-      Floats square[kWidth];
+      Square square;
       const float* from = move.from + row * move.from_pitch + column;
 #pragma GCC unroll 16
       for (Index i = 0; i < kWidth; ++i, from += move.from_pitch) {
         square[i] = i < down.count ? across.load(from) : zeros();
       }
-      transpose_square(square);
+      transpose(square);
       float* to = move.to + column * move.to_pitch + row;
 #pragma GCC unroll 16
       for (Index i = 0; i < kWidth; ++i, to += move.to_pitch) {
