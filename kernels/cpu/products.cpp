@@ -59,7 +59,8 @@ bool may_use_tiles() {
 }
 
 bool is_native(Products products) {
-  if (products == Products::bf16_tiles) return abilities().bf16_tiles && may_use_tiles();
+  if (products == Products::bf16_tiles)
+    return abilities().bf16_tiles && abilities().bf16_vectors && may_use_tiles();
   return products != Products::bf16_vectors || abilities().bf16_vectors;
 }
 

@@ -1,6 +1,7 @@
 // Times the three passes of convolutions on one CPU thread, in the thread's own time.
 //
-//   conv_benchmark [SAMPLES,SIZE,CHANNELS,FILTERS,WINDOW,STRIDE,GROUPS[,DILATION[,DEPTH]] ...]
+//   conv_benchmark [--bf16] [SAMPLES,SIZE,CHANNELS,FILTERS,WINDOW,STRIDE,GROUPS[,DILATION[,DEPTH]]
+//   ...]
 //
 // With a depth, the samples are volumes and the window is a cube.
 #include <algorithm>
@@ -86,12 +87,14 @@ int main(int argc, char** argv) {
   using namespace lockstep;
   return mpi::run_ranks("conv_benchmark", [&] {
     const mpi::Cluster cluster;
-    const auto device = cpu::make_device({.threads = 1}, cluster);
-    fmt::print("{}; ms and GFLOP/s, counted as for direct convolution\n{:24}{:>16}{:>16}{:>16}\n",
-               cpu::library_versions(), "", "forward", "backward data", "backward filter");
-    for (const auto& shape : argc > 1 ? std::vector<std::string>(argv + 1, argv + argc) : kShapes) {
-      measure(*device, shape);
-    }
+    std::vector<std::string> shapes(argv + 1, argv + argc);
+    const cpu::Products products = cpu::choose_products(std::erase(shapes, "--bf16") > 0);
+    const auto device = cpu::make_device({.threads = 1}, cluster, products);
+    fmt::print(
+        "{}, {}; ms and GFLOP/s, counted as for direct convolution\n{:24}{:>16}{:>16}{:>16}\n",
+        cpu::library_versions(), cpu::describe(products), "", "forward", "backward data",
+        "backward filter");
+    for (const auto& shape : shapes.empty() ? kShapes : shapes) measure(*device, shape);
     return ExitCode::finished;
   });
 }

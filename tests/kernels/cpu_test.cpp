@@ -61,7 +61,7 @@ std::vector<OpCase> wide_cases(DType precision) {
 // A dense layer in f32 that is wide enough for any multiplier. Its factors are open to changes.
 class WideProduct : public testing::Test {
  protected:
-  static constexpr Index kRows = 170, kDepth = 300, kColumns = 141;
+  static constexpr Index kRows = 298, kDepth = 300, kColumns = 253;
 
   WideProduct() {
     for (Index i = 0; i < std::ssize(x_); ++i) x_[i] = std::max(std::sin(1.0 * i * i), 0.0);
@@ -95,9 +95,17 @@ class WideProduct : public testing::Test {
   std::vector<float> weights_ = std::vector<float>(kColumns * kDepth);
 };
 
-TEST_F(WideProduct, PairedKeepsTheDigitsOfEachRowAndColumn) {
-  hwy::DisableTargets(HWY_AVX3);
-  if (cpu::multiplier_for(cpu::Products::paired) == nullptr) GTEST_SKIP() << "it needs AVX2";
+// With the widest vectors, and with AVX2's.
+class PairedProduct : public WideProduct, public testing::WithParamInterface<std::int64_t> {
+ protected:
+  void SetUp() override {
+    hwy::DisableTargets(GetParam());
+    if (cpu::multiplier_for(cpu::Products::paired) == nullptr) GTEST_SKIP() << "it needs AVX2";
+  }
+};
+INSTANTIATE_TEST_SUITE_P(Targets, PairedProduct, testing::Values(0, HWY_AVX3));
+
+TEST_P(PairedProduct, KeepsTheDigitsOfEachRowAndColumn) {
   const auto row_size = [](Index row) { return row == 9 ? 0 : std::pow(10.0, row % 51 - 25); };
   const auto column_size = [](Index column) { return std::pow(7.0, column % 19 - 9); };
   for (Index i = 0; i < std::ssize(x_); ++i) x_[i] *= row_size(i / kDepth);
@@ -108,14 +116,24 @@ TEST_F(WideProduct, PairedKeepsTheDigitsOfEachRowAndColumn) {
     ASSERT_NEAR(y[i], exact(i), 5e-5 * row_size(i / kColumns) * column_size(i % kColumns)) << i;
 }
 
-TEST_F(WideProduct, PairedKeepsTheDigitsWhereWeightsMakeUpForTheInputsUnits) {
-  hwy::DisableTargets(HWY_AVX3);
-  if (cpu::multiplier_for(cpu::Products::paired) == nullptr) GTEST_SKIP() << "it needs AVX2";
+TEST_P(PairedProduct, KeepsTheDigitsWhereWeightsMakeUpForTheInputsUnits) {
   const auto unit = [](Index at) { return std::pow(10.0, at % kDepth % 7); };
   for (Index i = 0; i < std::ssize(x_); ++i) x_[i] *= unit(i);
   for (Index i = 0; i < std::ssize(weights_); ++i) weights_[i] /= unit(i);
   const std::vector<float> y = product(cpu::Products::paired);
   for (Index i = 0; i < std::ssize(y); ++i) ASSERT_NEAR(y[i], exact(i), 5e-5) << i;
+}
+
+TEST_P(PairedProduct, KeepsTheDigitsOfEightOutputsThatIgnoreAHugeInput) {
+  const auto ignores = [](Index column) { return column / 8 == 1 || column / 8 == 6; };
+  for (Index row = 0; row < kRows; ++row) x_[row * kDepth] *= 1e6F;
+  for (Index column = 0; column < kColumns; ++column)
+    weights_[column * kDepth] *= ignores(column) ? 1e-6F : 1;
+  const std::vector<float> y = product(cpu::Products::paired);
+  for (Index i = 0; i < std::ssize(y); ++i) {
+    if (!ignores(i % kColumns)) continue;
+    ASSERT_NEAR(y[i], exact(i), 5e-5) << i;
+  }
 }
 
 TEST_F(WideProduct, Bf16RoundsItsFactorsToNearestEven) {

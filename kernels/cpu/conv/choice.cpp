@@ -38,9 +38,10 @@ bool pays(const TileRule& rule, const Convolution& op) {
       (op.finish ? 0 : 2 * rule.tap_points() * weights);
   const double fast = rule.points() * tiles * weights + kPointCost * moved;
   const double pixels = samples * op.y.shape().rows() / op.y.shape()[0];
-  // Winograd's method needs more digits than bf16 has, so direct convolution gains on it there.
-  const bool rounds = op.multiplier != nullptr && op.multiplier->rounds_factors;
-  return fast < pixels * op.filter.elements() * (rounds ? packed_cost(op, op.window.taps()) : 1);
+  // A multiplier may help direct convolution alone: bf16 has too few digits for Winograd's method.
+  const bool helps_both = op.multiplier == nullptr || op.multiplier->suits_planes;
+  return fast <
+         pixels * op.filter.elements() * (helps_both ? 1 : packed_cost(op, op.window.taps()));
 }
 
 bool fits_depthwise(const Convolution& op, int side) {

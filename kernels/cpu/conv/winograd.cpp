@@ -19,6 +19,12 @@ FilterSets sets_for(const Convolution& op, Index tiles) {
   return {op, multiplier, kPackedDepth, kPanelWidth / 2};
 }
 
+// Packing needs more tiles to pay, and so does starting a block that has one line of channels.
+Index block_tiles_for(const FilterSets& sets) {
+  const bool is_narrow = std::max(sets.panels.total, sets.slabs.total) <= kLine;
+  return sets.multiplier != nullptr || is_narrow ? 2 * kBlockTiles : kBlockTiles;
+}
+
 // The forward pass, or the backward pass as a convolution of dy with the filters turned round.
 class WinogradCorrelation {
  public:
@@ -56,9 +62,7 @@ class WinogradCorrelation {
         filters_(rule.tap_points(), keeps_filters_ ? sets_.count() : grid_.members(),
                  sets_.slabs.size, sets_.panels.size, layout_, sets_.packed_per_point()),
         sweep_(op, rule, sets_, grid_,
-               keeps_filters_
-                   ? tiles_in_room_of(sets_.multiplier ? 2 * kBlockTiles : kBlockTiles, rule)
-                   : source.tiles(),
+               keeps_filters_ ? tiles_in_room_of(block_tiles_for(sets_), rule) : source.tiles(),
                layout_),
         transposed_(layout_.add(Team::size() * transposed_size())) {}
 

@@ -96,10 +96,10 @@ class Tiled {
   }
 
   // About the pixels that these tiles touch and earlier ones do not.
-  Ahead pixels_of(Range tiles) const {
-    const Index first = ceil_div(tiles.first, form_.tiles_across);
-    return images_.ahead(
-        reach_.newly_under({first, ceil_div(tiles.end(), form_.tiles_across) - first}));
+  Ahead pixels_of(Range block) const {
+    const Index across = form_.tiles_across, first = ceil_div(block.first, across);
+    if (block.count < across) return share_of_next_line(block);
+    return images_.ahead(reach_.newly_under({first, ceil_div(block.end(), across) - first}));
   }
 
   Ahead pixels_after(Range block) const {
@@ -107,6 +107,15 @@ class Tiled {
   }
 
  private:
+  // Where a line of tiles takes several blocks, one of them alone could not fetch it in time.
+  Ahead share_of_next_line(Range block) const {
+    const Index across = form_.tiles_across, next = block.first / across + 1;
+    const Index lines = std::min<Index>(2, tiles() / across - next), first = block.first % across;
+    if (lines <= 0) return {};
+    return images_.ahead(reach_.newly_under({next, lines}))
+        .parts({first, std::min(block.count, lines * across - first)}, lines * across);
+  }
+
   // `down` is how the tiles slide over the rows.
   Tiled(Pixels images, const Shape& outputs, const TileRule& rule, const Slide& down,
         const Window& window)
@@ -133,12 +142,12 @@ class Tiled {
   Index tile_width_;
 };
 
-// The op's multiplier, if it keeps all digits and pays for such products.
+// The op's multiplier, if it pays for such products.
 inline const Multiplier* multiplier_for_planes(const Convolution& op, double rows, Index columns,
                                                Index depth) {
   constexpr double kMostCost = 0.93;  // the plain kernel is at its best on planes
   const Multiplier* multiplier = op.multiplier;
-  const bool suits = multiplier != nullptr && !multiplier->rounds_factors &&
+  const bool suits = multiplier != nullptr && multiplier->suits_planes &&
                      multiplier->cost(rows, columns, depth) < kMostCost;
   return suits ? multiplier : nullptr;
 }

@@ -12,8 +12,8 @@
 #define HWY_TARGET_INCLUDE "kernels/cpu/multipliers/bf16.cpp"
 #include <hwy/foreach_target.h>
 
-#include "kernels/cpu/multipliers/storing-inl.h"
-#include "kernels/cpu/vector/lanes-inl.h"
+#include "kernels/cpu/multipliers/strips-inl.h"
+#include "kernels/cpu/vector/transpose-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace lockstep::cpu::HWY_NAMESPACE {
@@ -41,13 +41,48 @@ HWY_INLINE Floats lower_half(Floats words) {
   return hn::BitCast(kFloats, hn::ShiftLeft<16>(hn::BitCast(kWords, words)));
 }
 
-// Into the upper half, to the nearest even. A NaN would carry into its sign.
-HWY_INLINE Floats rounded(Floats values) {
-  const auto bits = hn::BitCast(kWords, values);
-  const auto odd = hn::And(hn::ShiftRight<16>(bits), hn::Set(kWords, 1));
-  return hn::IfThenElse(hn::IsNaN(values), splat(__builtin_nanf("")),
-                        hn::BitCast(kFloats, bits + odd + hn::Set(kWords, 0x7fff)));
-}
+// What the vectors do with words, by any processor's instructions.
+struct Emulated {
+  // Into the upper half, to the nearest even. A NaN would carry into its sign.
+  static HWY_INLINE Floats rounded(Floats values) {
+    const auto bits = hn::BitCast(kWords, values);
+    const auto odd = hn::And(hn::ShiftRight<16>(bits), hn::Set(kWords, 1));
+    return hn::IfThenElse(hn::IsNaN(values), splat(__builtin_nanf("")),
+                          hn::BitCast(kFloats, bits + odd + hn::Set(kWords, 0x7fff)));
+  }
+
+  static HWY_INLINE Floats words_of(Floats lower, Floats upper) {
+    const auto low = hn::ShiftRight<16>(hn::BitCast(kWords, rounded(lower)));
+    return hn::Or(hn::BitCast(kFloats, low), upper_half(rounded(upper)));
+  }
+
+  // Each lane of the sums gains the two products of its words' halves.
+  static HWY_INLINE void add_products(Floats left, Floats right, Floats& sums) {
+    sums = hn::MulAdd(upper_half(left), upper_half(right), sums);
+    sums = hn::MulAdd(lower_half(left), lower_half(right), sums);
+  }
+};
+
+#if HWY_TARGET == HWY_AVX3
+// Highway 1.0 has no target with these instructions.
+struct Native {
+  static HWY_INLINE Floats words_of(Floats lower, Floats upper) {
+    const auto interleaving =
+        hn::Iota(kWords, 0) * hn::Set(kWords, 0x10001) + hn::Set(kWords, kLine << 16);
+    __m512i halves;
+    asm("vcvtne2ps2bf16 %1, %2, %0" : "=v"(halves) : "vm"(lower.raw), "v"(upper.raw));
+    return {_mm512_castsi512_ps(_mm512_permutexvar_epi16(interleaving.raw, halves))};
+  }
+
+  static HWY_INLINE void add_products(Floats left, Floats right, Floats& sums) {
+    __m512 sum = sums.raw;  // or GCC leaves the tile in memory
+    asm volatile("vdpbf16ps %2, %1, %0" : "+v"(sum) : "v"(left.raw), "v"(right.raw));
+    sums.raw = sum;
+  }
+};
+#else
+using Native = Emulated;
+#endif
 
 // `count` values from `start + offset`, and then zeros.
 struct Run {
@@ -60,16 +95,9 @@ struct Run {
   }
 };
 
-HWY_INLINE void store_pairs(const Run& lower, const Run& upper, float* words) {
-  for (Index at = 0; at < kLine; at += kWidth) {
-    const auto low = hn::ShiftRight<16>(hn::BitCast(kWords, rounded(lower.load(at))));
-    Whole{}.store(hn::Or(hn::BitCast(kFloats, low), upper_half(rounded(upper.load(at)))),
-                  words + at);
-  }
-}
-
 // As [line][pair] if the factor runs along its depths, and else as [pair][line].
-HWY_INLINE void pack_square(const Factor& factor, Index line, Index depth, float* square) {
+template <class Words>
+HWY_NOINLINE void pack_edge(const Factor& factor, Index line, Index depth, float* square) {
   const Index lines = std::ssize(factor.lines), depths = std::ssize(factor.depths);
   const bool along = factor.runs == Factor::Runs::along_depths;
   const auto run_at = [&](Index i, Index d) -> Run {
@@ -78,82 +106,116 @@ HWY_INLINE void pack_square(const Factor& factor, Index line, Index depth, float
   };
   for (Index row = 0; row < kLine; ++row) {
     const Index i = along ? line + row : line, d = along ? depth : depth + row;
-    store_pairs(run_at(i, d), run_at(i, d + kLine), square + row * kLine);
+    const Run lower = run_at(i, d), upper = run_at(i, d + kLine);
+    for (Index at = 0; at < kLine; at += kWidth)
+      Whole{}.store(Words::words_of(lower.load(at), upper.load(at)), square + row * kLine + at);
   }
+}
+
+// For a square that lies wholly within the factor, and vectors as wide as a line.
+template <class Words, bool kAlong, bool kTurns>
+HWY_INLINE void pack_whole(const Factor& factor, Index line, Index depth, Index to_next,
+                           float* to) {
+  const Index *lines = &factor.lines[line], *depths = &factor.depths[depth];
+  const float* lower = factor.start + (kAlong ? depths[0] : lines[0]);
+  const float* upper = kAlong ? factor.start + depths[kLine] : lower;
+  Square square;
+#pragma GCC unroll 16
+  for (Index i = 0; i < kWidth; ++i) {
+    const float* first = lower + (kAlong ? lines[i] : depths[i]);
+    const float* second = upper + (kAlong ? lines[i] : depths[kLine + i]);
+    if (to_next != 0) {
+      __builtin_prefetch(first + to_next, 0, 2);
+      __builtin_prefetch(second + to_next, 0, 2);
+    }
+    square[i] = Words::words_of(Whole{}.load(first), Whole{}.load(second));
+  }
+  if constexpr (kTurns) transpose(square);
+#pragma GCC unroll 16
+  for (Index i = 0; i < kWidth; ++i) Whole{}.store(square[i], to + i * kLine);
+}
+
+Index distance_on(std::span<const Index> table, Index from, Index steps) {
+  const Index last = std::ssize(table) - 1;
+  return table[std::min(from + steps, last)] - table[std::min(from, last)];
 }
 
 // The squares go in the order that reads the source in runs.
-template <Factor::Runs kWanted>
-void pack(const Factor& request, float* packed) {
-  const Factor factor = request;
-  const Index lines = round_up(std::ssize(factor.lines), kBlock),
-              depths = std::ssize(factor.depths);
-  const Index together = factor.runs == Factor::Runs::along_depths ? kLine : lines;
-  for (Index first = 0; first < lines; first += together) {
+template <class Words, bool kAlong, bool kTurns>
+void pack_squares(const Factor& request, float* packed) {
+  const Factor factor = request;  // which no store can alias
+  const Index lines = std::ssize(factor.lines), depths = std::ssize(factor.depths);
+  const Index together = kAlong ? kLine : round_up(lines, kBlock);
+  for (Index first = 0; first < round_up(lines, kBlock); first += together) {
     for (Index depth = 0; depth < depths; depth += kSquareDepth) {
+      // Weights come straight from memory, where images have been fetched during the last product.
+      const Index to_next = !factor.holds_weights ? 0
+                            : kAlong              ? distance_on(factor.lines, first, kLine)
+                                                  : distance_on(factor.depths, depth, kSquareDepth);
       for (Index line = first; line < first + together; line += kLine) {
         float* square = packed + line / kLine * group_size(depths) + group_size(depth);
+        if (kWidth == kLine && line + kLine <= lines && depth + kSquareDepth <= depths) {
+          pack_whole<Words, kAlong, kTurns>(factor, line, depth, to_next, square);
+          continue;
+        }
         HWY_ALIGN float turned[kSquare];
-        pack_square(factor, line, depth, factor.runs == kWanted ? square : turned);
-        if (factor.runs != kWanted) transpose_matrix({kLine, kLine, turned, kLine, square, kLine});
+        pack_edge<Words>(factor, line, depth, kTurns ? turned : square);
+        if constexpr (kTurns) transpose_matrix({kLine, kLine, turned, kLine, square, kLine});
       }
     }
   }
 }
 
-// Each lane of the sums gains the two products of its words' halves.
-struct EmulatedDot {
-  static HWY_INLINE Floats add(Floats left, Floats right, Floats sums) {
-    sums = hn::MulAdd(upper_half(left), upper_half(right), sums);
-    return hn::MulAdd(lower_half(left), lower_half(right), sums);
-  }
-};
+template <class Words, bool kIsLeft>
+void pack(const Factor& factor, float* packed) {
+  if (factor.runs == Factor::Runs::along_depths)
+    return pack_squares<Words, true, !kIsLeft>(factor, packed);
+  pack_squares<Words, false, kIsLeft>(factor, packed);
+}
 
-#if HWY_TARGET == HWY_AVX3
-struct NativeDot {
-  // Highway 1.0 has no target with this instruction.
-  static HWY_INLINE Floats add(Floats left, Floats right, Floats sums) {
-    asm("vdpbf16ps %2, %1, %0" : "+v"(sums.raw) : "v"(left.raw), "v"(right.raw));
-    return sums;
-  }
-};
-#endif
+// The last square may have fewer pairs.
+Index pairs_in(Index depth) {
+  return depth / kSquareDepth * kLine + std::min(depth % kSquareDepth, kLine);
+}
 
-// An engine multiplies two groups of rows by two groups of columns, into kBlock x kBlock sums. It
-// may leave out all but the first `rows`.
-template <class Dot>
-struct VectorEngine {
+template <class Words>
+struct VectorTile {
   static constexpr Index kRows = kWidth == kLine ? 8 : 4;
 
-  HWY_INLINE void multiply(const float* a, const float* b, Index pitch, Index rows, float* to) {
-    for (Index row = 0; row < rows; row += kRows) {
-      for (Index lane = 0; lane < kLine; lane += kWidth) {
-        const float* left = a + row / kLine * pitch + row % kLine * kLine;
-        multiply_band(left, b + lane, pitch, to + row * kBlock + lane);
-      }
-    }
+  static Index pitch_for(Index depth) { return group_size(depth); }
+  static const float* columns_at(const float* b, Index column, Index pitch) {
+    return b + column / kLine * pitch + column % kLine;
   }
+  static HWY_INLINE Floats unit_of(const float* /*columns*/) { return splat(1); }
 
-  static HWY_INLINE void multiply_band(const float* a, const float* b, Index pitch, float* to) {
-    Floats sums[kRows][2];
+  static HWY_INLINE void sum_tile(const Strip& strip, Index row, Floats (&sums)[kRows][2]) {
+    const float* a = strip.product.a + row / kLine * strip.pitch + row % kLine * kLine;
+    const float *first = strip.b[0], *second = strip.b[1];
+    Prefetcher::Trickle fetch = strip.fetch();
 #pragma GCC unroll 16
-    for (auto& row : sums) row[0] = row[1] = zeros();
-    for (const float* end = a + pitch; a != end; a += kSquare) {
-      for (Index pair = 0; pair < kLine; ++pair, b += kLine) {
-        const Floats right[2] = {Whole{}.load(b), Whole{}.load(b + pitch)};
+    for (Index i = 0; i < kRows; ++i) sums[i][0] = sums[i][1] = zeros();
+    for (Index left = pairs_in(strip.product.depth); left > 0; left -= kLine, a += kSquare) {
+      for (const float *at = a, *end = a + std::min(left, kLine); at != end;
+           ++at, first += kLine, second += kLine) {
+        fetch();
+        const Floats right[2] = {Whole{}.load(first), Whole{}.load(second)};
 #pragma GCC unroll 16
         for (Index i = 0; i < kRows; ++i) {
-          const Floats left = splat(a[i * kLine + pair]);
-          for (int j = 0; j < 2; ++j) sums[i][j] = Dot::add(left, right[j], sums[i][j]);
+          const Floats value = splat(at[i * kLine]);
+          Words::add_products(value, right[0], sums[i][0]);
+          Words::add_products(value, right[1], sums[i][1]);
         }
       }
     }
-#pragma GCC unroll 16
-    for (Index i = 0; i < kRows; ++i) {
-      for (int j = 0; j < 2; ++j) Whole{}.store(sums[i][j], to + i * kBlock + j * kLine);
-    }
   }
 };
+
+template <class Words>
+void multiply_by_vectors(const Product& product, const float* scale) {
+  for_strips<VectorTile<Words>>(product, scale, pairs_in(product.depth),
+                                [](const Strip& strip)
+                                    LOCKSTEP_INLINED { multiply_strip<VectorTile<Words>>(strip); });
+}
 
 // The instructions of NativeTiles, as Intel's manual defines them.
 class EmulatedTiles {
@@ -180,7 +242,7 @@ class EmulatedTiles {
     for (Index at = 0; at < kSquare; at += kWidth) {
       Floats sum = Whole{}.load(sums + at);
       for (Index pair = 0; pair < kLine; ++pair) {
-        sum = EmulatedDot::add(splat(left[at / kLine * kLine + pair]),
+        Emulated::add_products(splat(left[at / kLine * kLine + pair]),
                                Whole{}.load(right + pair * kLine + at % kLine), sum);
       }
       Whole{}.store(sum, sums + at);
@@ -195,7 +257,7 @@ template <class Tiles>
 struct TileEngine {
   Tiles tiles;
 
-  HWY_INLINE void multiply(const float* a, const float* b, Index pitch, Index /*rows*/, float* to) {
+  HWY_INLINE void multiply(const float* a, const float* b, Index pitch, float* to) {
     tiles.template zero<0>();
     tiles.template zero<1>();
     tiles.template zero<2>();
@@ -239,13 +301,13 @@ HWY_INLINE void fetch_targets(const Product& product, Index row, Index column) {
   }
 }
 
-template <class Engine>
-void multiply_packed(const Product& product, const float* scale) {
+template <class Tiles>
+void multiply_by_tiles(const Product& product, const float* scale) {
   const Index pitch = group_size(product.depth);
   const Index bands = ceil_div(product.rows, kBlock);
   Prefetcher first(product.ahead[0], bands * ceil_div(product.columns, kBlock));
   Prefetcher second(product.ahead[1], bands * ceil_div(product.columns, kBlock));
-  Engine engine;
+  TileEngine<Tiles> engine;
   alignas(64) float sums[kBlock * kBlock];
   for (Index column = 0; column < product.columns; column += kBlock) {
     const float* strip = product.b + column / kLine * pitch;
@@ -255,39 +317,49 @@ void multiply_packed(const Product& product, const float* scale) {
       second.burst();
       next_strip.burst();
       fetch_targets(product, row, column);
-      engine.multiply(product.a + row / kLine * pitch, strip, pitch,
-                      std::min(kBlock, product.rows - row), sums);
+      engine.multiply(product.a + row / kLine * pitch, strip, pitch, sums);
       store_block(product, scale, row, column, sums);
     }
   }
 }
 
-// The costs are estimates from the instructions' published rates, against AVX-512 in f32.
-template <class Engine, int kSpeed>
-constexpr Multiplier kMultiplier{.packed_size = packed_size,
-                                 .pack_left = pack<Factor::Runs::along_depths>,
-                                 .pack_right = pack<Factor::Runs::across_lines>,
-                                 .multiply = multiply_packed<Engine>,
-                                 .rounds_factors = true,
-                                 .tile_rows = kBlock,
-                                 .tile_columns = kBlock,
-                                 .slab_depth = 384,
-                                 .product_cost = 1.1 / kSpeed,
-                                 .packing_cost = 12,
-                                 .storing_cost = 8};
+// The costs are measured on Zen 5.
+template <class Words>
+constexpr Multiplier kByVectors{.packed_size = packed_size,
+                                .pack_left = pack<Words, true>,
+                                .pack_right = pack<Words, false>,
+                                .multiply = multiply_by_vectors<Words>,
+                                .rounds_factors = true,
+                                .tile_rows = kLine,
+                                .tile_columns = kBlock,
+                                .slab_depth = 384,
+                                .product_cost = 0.5,
+                                .packing_cost = 10,
+                                .storing_cost = 4};
 
-const Multiplier* with_vectors([[maybe_unused]] bool native) {
-#if HWY_TARGET == HWY_AVX3
-  if (native) return &kMultiplier<VectorEngine<NativeDot>, 2>;
-#endif
-  return &kMultiplier<VectorEngine<EmulatedDot>, 2>;
+// The costs are estimates from the instructions' published rates.
+template <class Words, class Tiles>
+constexpr Multiplier kByTiles{.packed_size = packed_size,
+                              .pack_left = pack<Words, true>,
+                              .pack_right = pack<Words, false>,
+                              .multiply = multiply_by_tiles<Tiles>,
+                              .rounds_factors = true,
+                              .tile_rows = kBlock,
+                              .tile_columns = kBlock,
+                              .slab_depth = 384,
+                              .product_cost = 0.14,
+                              .packing_cost = 12,
+                              .storing_cost = 8};
+
+const Multiplier* with_vectors(bool native) {
+  return native ? &kByVectors<Native> : &kByVectors<Emulated>;
 }
 
 const Multiplier* with_tiles([[maybe_unused]] bool native) {
 #if HWY_TARGET == HWY_AVX3
-  if (native) return &kMultiplier<TileEngine<NativeTiles>, 8>;
+  if (native) return &kByTiles<Native, NativeTiles>;
 #endif
-  return &kMultiplier<TileEngine<EmulatedTiles>, 8>;
+  return &kByTiles<Emulated, EmulatedTiles>;
 }
 
 }  // namespace

@@ -32,6 +32,7 @@ struct Multiplier {
   void (*multiply)(const Product& product, const float* scale);
 
   bool rounds_factors;
+  bool suits_planes = false;  // of Winograd's convolution
   Index tile_rows, tile_columns;
   Index slab_depth;  // the most that keeps a strip of `b` in the first-level cache
   // In plain multiply-adds: one product, packing one value, and storing one sum.

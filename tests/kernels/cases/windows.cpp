@@ -264,10 +264,10 @@ ConvShape random_volume_conv(int seed) {
 // Wide enough in all three passes for the CPU's multipliers, and ragged against their tiles.
 void add_wide_cases(Cases& cases) {
   const std::vector<ConvShape> convs{
-      {{3, 11, 9, 301}, 141, square(1)},
+      {{3, 11, 9, 301}, 221, square(1)},
       {{2, 19, 18, 128}, 152, square(1, 2)},
       {{1, 12, 13, 96}, 96, {{2, 1, 2, 0, 2}, {2, 1, 0, 1}}},
-      {{2, 15, 16, 128}, 112, {{3, 2, 1, 0}, {2, 2, 1, 1}}},
+      {{2, 15, 16, 128}, 222, {{3, 2, 1, 0}, {2, 2, 1, 1}}},
   };
   Cases wide;
   for (const ConvShape& conv : convs) {
@@ -320,6 +320,7 @@ void add_window_cases(Cases& cases) {
       // As in transposed convolutions, and in the heads of networks that segment.
       {{2, 6, 4, 8}, 16, square(2, 2)},
       {{1, 4, 2, 6, 8}, 16, cube(2, 2)},
+      {{2, 7, 9, 5}, 6, {{3, 2, 1, 1}, {3, 3}}},
       {{1, 6, 8, 3}, 16, square(3, 2, 1)},
       {{2, 3, 2, 4, 16}, 2, cube(1)},
   };
