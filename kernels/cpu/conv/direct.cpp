@@ -135,9 +135,32 @@ class Correlation : Phase {
   std::vector<Scratch> scratch_;
 };
 
+// Where windows abut across a row, the pixels under one count as a single wide pixel. The input
+// gradient then has fewer phases, and each fills whole rows.
+bool has_abutting_windows(const Convolution& op) {
+  const Slide& across = op.window.columns;
+  return across.size > 1 && across == Slide{across.size, across.size} &&
+         op.x.shape().width() % across.size == 0;
+}
+
+Convolution with_wide_pixels(Convolution op) {
+  const auto widened = [size = op.window.columns.size](const Tensor& tensor) {
+    const Shape& shape = tensor.shape();
+    const Shape image{shape.height(), shape.width() / size, shape.channels() * size};
+    return tensor.reshaped(
+        (shape.has_depth() ? image.batched(shape.depth()) : image).batched(shape[0]));
+  };
+  op.x = widened(op.x);  // without its row ops, which a chain then runs at the end
+  op.filter = widened(op.filter);
+  op.window.columns = Slide();
+  return op;
+}
+
 }  // namespace
 
 Task plan_direct(const Convolution& op) {
+  if (op.pass == Pass::backward_data && has_abutting_windows(op))
+    return plan_direct(with_wide_pixels(op));
   if (op.pass == Pass::backward_filter) return plan_direct_gradient(op);
   std::vector<Task> tasks;
   Index workspace_bytes = 0;

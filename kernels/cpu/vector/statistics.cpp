@@ -109,11 +109,14 @@ Task sum_at_once(const RowKernel& kernel, const Shape& shape) {
           }};
 }
 
-// Calls `body(channels)` on runs of at most kLine, whose sums fit on the stack.
+// Calls `body(first channel, count)` on runs of at most kLine, whose sums fit on the stack. The
+// count of whole runs is a constant, so that the compiler vectorises them.
 template <class Body>
 void for_lines(Range channels, const Body& body) {
-  for (Index first = channels.first; first < channels.end(); first += kLine)
-    body(Range{first, std::min(kLine, channels.end() - first)});
+  Index first = channels.first;
+  for (; first + kLine <= channels.end(); first += kLine)
+    body(first, std::integral_constant<Index, kLine>());
+  if (first < channels.end()) body(first, channels.end() - first);
 }
 
 // Distances from the block's first row stay small wherever the mean is.
@@ -137,20 +140,20 @@ void sum_distances(const Moments& op, Range rows, float* sums) {
 void finish_moments(const Moments& op, const float* table, Range share) {
   const Index channels = op.x.shape().channels();
   const Index rows = op.x.shape().rows(), unit = block_rows(op.x.shape());
-  for_lines(share, [&](Range line) {
+  for_lines(share, [&](Index first, auto length) HWY_ATTR {
     double sums[kLine] = {}, squares[kLine] = {};  // of distances from the very first row
-    const float* entry = table + line.first;
+    const float* entry = table + first;
     const float* origin = entry + 2 * channels;
     for (Index top = 0; top < rows; top += unit, entry += kEntryRows * channels) {
       const double count = std::min(unit, rows - top);
-      for (Index c = 0; c < line.count; ++c) {
+      for (Index c = 0; c < length; ++c) {
         const double shift = double{entry[2 * channels + c]} - origin[c];
         sums[c] += entry[c] + count * shift;
         squares[c] += entry[channels + c] + shift * (2.0 * entry[c] + count * shift);
       }
     }
-    float* moments = op.moments.data<float>() + line.first;
-    for (Index c = 0; c < line.count; ++c) {
+    float* moments = op.moments.data<float>() + first;
+    for (Index c = 0; c < length; ++c) {
       moments[c] = static_cast<float>(rows);
       moments[channels + c] = static_cast<float>(origin[c] + sums[c] / rows);
       moments[2 * channels + c] =
@@ -185,17 +188,17 @@ void sum_gradients(const ChannelSums& op, Range rows, float* sums) {
 void finish_gradients(const ChannelSums& op, const float* table, Range share) {
   const Index channels = op.dy.shape().channels();
   const Index blocks = ceil_div(op.dy.shape().rows(), block_rows(op.dy.shape()));
-  for_lines(share, [&](Range line) {
+  for_lines(share, [&](Index first, auto length) HWY_ATTR {
     double sums[kLine] = {}, centred[kLine] = {};
-    const float* entry = table + line.first;
+    const float* entry = table + first;
     for (Index block = 0; block < blocks; ++block, entry += kEntryRows * channels) {
-      for (Index c = 0; c < line.count; ++c) {
+      for (Index c = 0; c < length; ++c) {
         sums[c] += entry[c];
         centred[c] += entry[channels + c];
       }
     }
-    std::copy_n(sums, line.count, op.sum.data<float>() + line.first);
-    if (op.centred_sum) std::copy_n(centred, line.count, op.centred_sum.data<float>() + line.first);
+    std::copy_n(sums, Index{length}, op.sum.data<float>() + first);
+    if (op.centred_sum) std::copy_n(centred, Index{length}, op.centred_sum.data<float>() + first);
   });
 }
 
