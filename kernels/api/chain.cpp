@@ -2,7 +2,8 @@
 
 #include <algorithm>
 
-#include "kernels/base/range.h"
+#include "kernels/api/merging.h"
+#include "kernels/base/overlap.h"
 
 namespace lockstep {
 namespace {
@@ -30,25 +31,18 @@ bool are_same_rows(const Tensor& a, const Tensor& b) {
 
 // Whether the order of the two accesses matters.
 bool clash(const Operand& a, const Operand& b) {
-  const auto bytes = [](const Tensor& tensor) { return Range{tensor.offset(), tensor.bytes()}; };
-  return (a.written || b.written) && a.tensor.block() == b.tensor.block() &&
-         bytes(a.tensor).overlaps(bytes(b.tensor));
+  return (a.written || b.written) && overlap(a.tensor, b.tensor);
 }
 
-Op as_op(const Merged::Part& part) {
-  return std::visit([](const auto& request) -> Op { return request; }, part);
-}
-
-std::optional<Chain> chain_of_parts(const std::vector<Merged::Part>& parts) {
-  const auto product =
-      std::ranges::find_if(parts, [](const Merged::Part& part) { return !is_row_op(as_op(part)); });
+std::optional<Chain> chain_of_parts(const std::vector<Op>& parts) {
+  const auto product = std::ranges::find_if_not(parts, is_row_op);
   if (product == parts.end()) return std::nullopt;
-  std::optional<Chain> chain = Chain::of(as_op(*product));
+  std::optional<Chain> chain = Chain::of(*product);
   for (auto part = product + 1; chain && part != parts.end(); ++part) {
-    if (!chain->try_append(as_op(*part))) chain.reset();
+    if (!chain->try_append(*part)) chain.reset();
   }
   for (auto part = product; chain && part != parts.begin();) {
-    if (!chain->try_prepend(as_op(*--part))) chain.reset();
+    if (!chain->try_prepend(*--part)) chain.reset();
   }
   return chain;
 }
@@ -57,7 +51,8 @@ std::optional<Chain> chain_of_parts(const std::vector<Merged::Part>& parts) {
 
 std::optional<Chain> Chain::of(const Op& op) {
   if (const auto* merged = std::get_if<Merged>(&op))
-    return merged->kind == Merged::Kind::chain ? chain_of_parts(merged->parts) : std::nullopt;
+    return merged->kind == Merged::Kind::chain ? chain_of_parts(plain_ops_of(*merged, {}))
+                                               : std::nullopt;
   const bool is_forward = is_one_of<ConvForward, DenseForward>(op);
   const bool is_backward = is_one_of<ConvBackwardData, DenseBackwardData>(op);
   if (!is_forward && !is_backward && !is_one_of<ConvBackwardFilter, DenseBackwardWeights>(op))

@@ -5,16 +5,10 @@
 #include <unordered_set>
 #include <vector>
 
-#include "kernels/base/range.h"
+#include "kernels/base/overlap.h"
 #include "layers/graph/program.h"
 
 namespace lockstep {
-
-inline Range bytes_of(const Tensor& tensor) { return {tensor.offset(), tensor.bytes()}; }
-
-inline bool overlap(const Tensor& a, const Tensor& b) {
-  return a.block() == b.block() && bytes_of(a).overlaps(bytes_of(b));
-}
 
 inline bool are_one(const Tensor& a, const Tensor& b) {
   return a.block() == b.block() && a.offset() == b.offset() && a.shape() == b.shape();
