@@ -296,6 +296,12 @@ TEST(Cpu, FillsALargeTensorAsItFillsItsSamples) {
       },
       [](const Tensor& in, const Tensor& out) { return AffineBackward{.dy = in, .dx = out}; },
       [](const Tensor& in, const Tensor& out) {
+        return ShiftChannels{16, true, in, out};
+      },
+      [](const Tensor& in, const Tensor& out) {
+        return ShiftChannels{-5, true, in, out};
+      },
+      [](const Tensor& in, const Tensor& out) {
         return Activate{{Activation::Kind::linear, 3, 1}, in, out};
       },
       [](const Tensor& in, const Tensor& out) {

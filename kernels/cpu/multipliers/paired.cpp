@@ -33,23 +33,38 @@ namespace {
 constexpr bool kIsWide = HWY_TARGET == HWY_AVX3;
 
 // A group is a vector of lines. It is packed as their own products, their units, and then one
-// vector for each depth. Negative units are the mark. On the left, a group is two bands of rows,
-// which take turns every few depths, so that a tile loads only the cache lines that it needs.
+// vector for each depth. Negative units are the mark. On the left, the values are those of two
+// bands of rows, one after the other, so that a tile reads a single run.
 constexpr Index kOwnProducts = 0, kUnits = kWidth, kValues = 2 * kWidth;
 constexpr Index kTileRows = kWidth / 2;
 constexpr Index kMarkedLines = 8;
-constexpr Index kTurn = 4;  // depths
 // Each vector of depths goes in steps: a pair, and then the rest alone. With AVX2, the processor
 // could not issue the instructions of shorter steps.
 constexpr Index kStep = kIsWide ? 3 : 4;
 constexpr Index kSteps = kWidth / kStep;
 constexpr Index kFetchEvery = kIsWide ? 2 : 4;  // depths
 
-Index group_size(Index depth) { return kValues + round_up(depth, kWidth) * kWidth; }
+Index band_size(Index depth) { return round_up(depth, kWidth) * kTileRows; }
+Index group_size(Index depth) { return kValues + 2 * band_size(depth); }
 
 Index packed_size(Index lines, Index depth) {
   return round_up(lines, kStripColumns) / kWidth * group_size(depth);
 }
+
+// Where a group keeps the square of some depths. On the left, each band has half of it.
+template <bool kIsLeft>
+struct Place {
+  float* first;
+  Index half;
+
+  Place(float* group, Index depths, Index depth)
+      : first(group + kValues + depth * (kIsLeft ? kTileRows : kWidth)),
+        half(kIsLeft ? band_size(depths) : kTileRows * kWidth) {}
+
+  HWY_INLINE float* operator[](Index i) const {
+    return first + i / kTileRows * half + i % kTileRows * kWidth;
+  }
+};
 
 // Of each line's magnitudes. Unlike squares, these neither overflow nor vanish.
 struct Sizes {
@@ -57,11 +72,12 @@ struct Sizes {
 
   HWY_INLINE Sizes() {}  // NOLINT(modernize-use-equals-default): it needs the target's attributes
 
-  HWY_INLINE void store_and_count(const Square& square, float* to) {
+  template <bool kIsLeft>
+  HWY_INLINE void store_and_count(const Square& square, Place<kIsLeft> to) {
 #pragma GCC unroll 16
     for (Index i = 0; i < kWidth; i += 2) {
-      Whole{}.store(square[i], to + i * kWidth);
-      Whole{}.store(square[i + 1], to + (i + 1) * kWidth);
+      Whole{}.store(square[i], to[i]);
+      Whole{}.store(square[i + 1], to[i + 1]);
       const Floats larger = hn::Max(hn::Abs(square[i]), hn::Abs(square[i + 1]));
       sum += larger;
       most = hn::Max(most, larger);
@@ -73,9 +89,8 @@ HWY_INLINE void split_into_bands(Square& square) {
   Square bands;
 #pragma GCC unroll 16
   for (Index i = 0; i < kWidth; i += 2) {
-    const Index to = i / kTurn * kTurn + i % kTurn / 2;
-    bands[to] = hn::ConcatLowerLower(kFloats, square[i + 1], square[i]);
-    bands[to + 2] = hn::ConcatUpperUpper(kFloats, square[i + 1], square[i]);
+    bands[i / 2] = hn::ConcatLowerLower(kFloats, square[i + 1], square[i]);
+    bands[kTileRows + i / 2] = hn::ConcatUpperUpper(kFloats, square[i + 1], square[i]);
   }
 #pragma GCC unroll 16
   for (Index i = 0; i < kWidth; ++i) square[i] = bands[i];
@@ -89,17 +104,18 @@ HWY_INLINE void balance(const Sizes& sizes, Index depth, float* group) {
   const Floats unit = hn::And(size, splat(__builtin_inff()));
   const Floats factor = hn::IfThenZeroElse(unit == zeros(), splat(1) / unit);
   Floats own[2] = {zeros(), zeros()};
-  for (float* at = group + kValues; at != group + group_size(depth); at += kWidth * kWidth) {
+  for (Index d = 0; d < depth; d += kWidth) {
+    const Place<kIsLeft> at(group, depth, d);
     Square square;
 #pragma GCC unroll 16
-    for (Index i = 0; i < kWidth; ++i) square[i] = Whole{}.load(at + i * kWidth) * factor;
+    for (Index i = 0; i < kWidth; ++i) square[i] = Whole{}.load(at[i]) * factor;
 #pragma GCC unroll 16
     for (Index step = 0; step < kSteps; ++step) {
       own[step % 2] = hn::NegMulAdd(square[step * kStep], square[step * kStep + 1], own[step % 2]);
     }
     if constexpr (kIsLeft) split_into_bands(square);
 #pragma GCC unroll 16
-    for (Index i = 0; i < kWidth; ++i) Whole{}.store(square[i], at + i * kWidth);
+    for (Index i = 0; i < kWidth; ++i) Whole{}.store(square[i], at[i]);
   }
   Whole{}.store(own[0] + own[1], group + kOwnProducts);
   Whole{}.store(unit, group + kUnits);
@@ -124,7 +140,7 @@ void pack_along(const Factor& factor, float* group) {
         __builtin_prefetch(starts[i] + offset + to_next, 0, 2);
       }
       transpose(square);
-      sizes.store_and_count(square, group + kValues + d * kWidth);
+      sizes.store_and_count(square, Place<kIsLeft>(group, depth, d));
     });
     balance<kIsLeft>(sizes, depth, group);
   }
@@ -152,8 +168,8 @@ void pack_across(const Factor& factor, float* panel) {
           square[i] = HWY_LIKELY(d + i < depth) ? part.load(starts[i] + offset) : zeros();
           __builtin_prefetch(starts[i] + offset + to_next, 0, 2);
         }
-        sizes[line / kWidth].store_and_count(square,
-                                             panel + line / kWidth * pitch + kValues + d * kWidth);
+        sizes[line / kWidth].store_and_count(
+            square, Place<kIsLeft>(panel + line / kWidth * pitch, depth, d));
       });
     }
     for (Index line = 0; line < count; line += kWidth, panel += pitch)
@@ -200,9 +216,7 @@ using Sums = Floats[kTileRows][2];
 struct Cursor {
   const float *a, *first, *second;
 
-  HWY_INLINE Floats left(Index d, Index i) const {
-    return splat(a[d / kTurn * kTurn * kWidth + d % kTurn * kTileRows + i]);
-  }
+  HWY_INLINE Floats left(Index d, Index i) const { return splat(a[d * kTileRows + i]); }
   HWY_INLINE Floats right(Index d, int j) const {
     return Whole{}.load((j == 0 ? first : second) + d * kWidth);
   }
@@ -228,7 +242,9 @@ struct Cursor {
   }
 
   HWY_INLINE void advance() {
-    for (const float** place : {&a, &first, &second}) *place += kWidth * kWidth;
+    a += kWidth * kTileRows;
+    first += kWidth * kWidth;
+    second += kWidth * kWidth;
     asm("" : "+r"(a), "+r"(first), "+r"(second));
   }
 };
@@ -258,8 +274,9 @@ struct Tile {
                    : zeros();
       }
     }
-    Cursor at{group + kValues + lane * kTurn, strip.b[0] + kValues, strip.b[1] + kValues};
-    for (const float* const end = group + strip.pitch; at.a < end; at.advance()) {
+    Cursor at{group + kValues + (lane > 0 ? (strip.pitch - kValues) / 2 : 0), strip.b[0] + kValues,
+              strip.b[1] + kValues};
+    for (const float* const end = strip.b[0] + strip.pitch; at.first < end; at.advance()) {
 #pragma GCC unroll 16
       for (Index d = 0; d < kWidth; ++d) {
         const bool is_paired = kPairs && d < kSteps * kStep && d % kStep < 2;

@@ -33,15 +33,16 @@ void shift_rows(const ShiftChannels& op, Range rows) {
   const bool accumulate = op.target.accumulate;
   const bool zeroes_rest = op.zero_rest && !accumulate;
   const float* source = op.source.data<float>() + rows.first * sources + (first - op.shift);
-  float* target = op.target.data<float>() + rows.first * targets;
+  const Filler filler(op.target, accumulate ? Filling::by_rows : Filling::whole,
+                      rows.first * targets + first, targets, {op.source.data<float>()});
   const Index lead = ceil_div(kLead, std::max(sources, targets));  // in rows: the gaps stay unread
-  for (Index row = 0; row < rows.count; ++row, source += sources, target += targets) {
+  for (Index row = rows.first; row < rows.end(); ++row, source += sources) {
+    float* target = op.target.data<float>() + row * targets;
     for_vectors(end - first, [&](Index c, auto part) LOCKSTEP_INLINED {
       __builtin_prefetch(source + lead * sources + c, 0, 2);
-      __builtin_prefetch(target + lead * targets + first + c, 0, 2);
       const Floats value = part.load(source + c);
-      float* to = target + first + c;
-      part.store(accumulate ? value + part.load(to) : value, to);
+      filler.store(accumulate ? value + part.load(target + first + c) : value,
+                   row * targets + first + c, part);
     });
     if (zeroes_rest) {
       clear(target, first);
