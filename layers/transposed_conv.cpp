@@ -15,7 +15,7 @@ class TransposedConv : public LocalLayer {
  private:
   void forward(Pass& pass) const override {
     pass.emit(ConvBackwardData{filters_.window, filters_.groups, pass.input(),
-                               pass.parameter(0).compute, pass.output()});
+                               pass.parameter(0).compute, pass.output(), true});
   }
 
   void backward(Pass& pass) const override {

@@ -178,6 +178,24 @@ TEST(Engine, GivesASampleTheSameBitsThroughWideProducts) {
   }
 }
 
+TEST(Engine, GivesASampleTheSameBitsThroughTransposedConvolutions) {
+  for (const auto& [window, stride] : {std::pair(2, 2), {3, 1}, {3, 2}}) {
+    Graph graph{.name = "transposed", .input = {0, {8, 8, 3}}};
+    const Net net(graph);
+    const Value x = net.relu(net.conv("narrow", graph.input, {.filters = 256}));
+    const Value y = net.transposed_conv(
+        "up", x, {.filters = 128, .window = window, .stride = stride, .padding = window / 3});
+    net.dense("last", y, {.outputs = 5});
+    fuse_epilogues(graph);
+    const std::vector<float> whole = logits_of(graph, {.batch = 40, .engine = Caches{}});
+    for (const Setting& setting : {Setting{1, 1, kSmallCaches}, Setting{5, 3, Caches{}}}) {
+      const std::vector<float> part = logits_of(graph, setting);
+      EXPECT_EQ(part, std::vector(whole.begin(), whole.begin() + std::ssize(part)))
+          << "window " << window << ", stride " << stride << ", batch " << setting.batch;
+    }
+  }
+}
+
 TEST(Engine, LeavesNoBatchNormBiasAddOrReluOfItsOwn) {
   for (const std::string name : {"convnet", "mnist-cnn", "resnet20", "resnet50", "inception-v4"}) {
     const Graph graph = build_network(usual_spec(name));

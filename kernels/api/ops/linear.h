@@ -22,6 +22,7 @@ struct ConvBackwardData {
   int groups = 1;
   In dy, filter;
   Sink dx;
+  bool is_transposed_conv = false;  // that layer's forward pass
   auto operands() { return std::tie(dy, filter, dx); }
 };
 

@@ -25,20 +25,20 @@ const AxisRule* rule_for(const Slide& slide, Pass pass) {
 bool pays(const TileRule& rule, const Convolution& op) {
   constexpr double kPointCost = 8;
   const Shape& outputs = (op.pass == Pass::backward_data ? op.x : op.y).shape();
-  // Frozen filters are moved only once. The choice then ignores the batch, and so does the result.
-  const double samples = op.finish ? 1 : outputs[0];
+  const double samples = op.deciding_samples();
   const double tiles = samples * outputs.depth() * ceil_div(outputs.height(), rule.down.outputs) *
                        ceil_div(outputs.width(), rule.across.outputs);
   const double sources = (op.pass == Pass::backward_data ? op.y : op.x).shape().channels();
   const double targets = outputs.channels();
   const double slices = op.window.slices.size;
   const double weights = slices * sources * targets;  // at each point
+  // Frozen filters are moved only once.
   const double moved =
       rule.points() * tiles * (slices * std::max(sources, 16.0) + std::max(targets, 16.0)) +
       (op.finish ? 0 : 2 * rule.tap_points() * weights);
   const double fast = rule.points() * tiles * weights + kPointCost * moved;
   const double pixels = samples * op.y.shape().rows() / op.y.shape()[0];
-  // A multiplier may help direct convolution alone: bf16 has too few digits for Winograd's method.
+  // A multiplier may help direct convolution alone, as bf16 does, which lacks Winograd's digits.
   const bool helps_both = op.multiplier == nullptr || op.multiplier->suits_planes;
   return fast <
          pixels * op.filter.elements() * (helps_both ? 1 : packed_cost(op, op.window.taps()));
@@ -69,7 +69,10 @@ Convolution describe(const ConvForward& op) {
 }
 
 Convolution describe(const ConvBackwardData& op) {
-  return {Pass::backward_data, op.window, op.groups, op.dx, op.filter, op.dy, op.dx.accumulate};
+  Convolution convolution{Pass::backward_data, op.window, op.groups,       op.dx,
+                          op.filter,           op.dy,     op.dx.accumulate};
+  convolution.ignores_batch = op.is_transposed_conv;
+  return convolution;
 }
 
 Convolution describe(const ConvBackwardFilter& op) {
@@ -109,6 +112,7 @@ Convolution convolution_of(const Op& op, const Multiplier* multiplier) {
         if constexpr (requires { request.finish; }) {
           Convolution fused = describe(request.product);
           fused.finish = request.finish;
+          fused.ignores_batch = true;
           return fused;
         } else if constexpr (requires { describe(request); }) {
           return describe(request);

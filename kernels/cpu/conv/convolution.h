@@ -24,6 +24,10 @@ struct Convolution {
   bool accumulate = false;       // backward_data only
   std::optional<Finish> finish;  // forward only; with one, the filters never change
   const Multiplier* multiplier = nullptr;
+  // For what inference runs. The algorithm then follows from one sample, and so do its bits.
+  bool ignores_batch = false;
+
+  Index deciding_samples() const { return ignores_batch ? 1 : y.shape()[0]; }
 };
 
 // For any pass of a convolution or a dense layer, fused or not. The multiplier may be null, and the

@@ -252,8 +252,8 @@ double packed_cost(const Convolution& op, Index taps) {
   const Index targets = (op.pass == Pass::backward_data ? op.x : op.y).shape().channels();
   // A Factor's runs must not cross from one tap to the next.
   if (op.multiplier == nullptr || (taps > 1 && sources % kLine != 0)) return 1;
-  const Index pixels = op.y.shape().rows();
-  // Frozen filters are packed only once. The choice then ignores the batch, and so does the result.
+  const Index pixels = op.y.shape().rows() / op.y.shape()[0] * op.deciding_samples();
+  // Frozen filters are packed only once.
   return op.pass == Pass::backward_filter
              ? op.multiplier->cost(targets, taps * sources, pixels)
              : op.multiplier->cost(op.finish ? INFINITY : pixels, targets, taps * sources);

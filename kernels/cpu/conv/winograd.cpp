@@ -12,9 +12,14 @@ constexpr Index kKeptSlab = 256;
 constexpr Index kPassingSlab = 32;
 constexpr Index kBlockTiles = 24;
 
+bool keeps_filters(const Convolution& op, Index tiles) {
+  return op.ignores_batch || tiles > kMostTilesInOneBlock;
+}
+
 FilterSets sets_for(const Convolution& op, Index tiles) {
-  const Multiplier* multiplier = multiplier_for_sweep(op, tiles);
-  if (tiles > kMostTilesInOneBlock) return {op, multiplier, kKeptSlab};
+  const Multiplier* multiplier =
+      multiplier_for_sweep(op, tiles / op.y.shape()[0] * op.deciding_samples());
+  if (keeps_filters(op, tiles)) return {op, multiplier, kKeptSlab};
   if (multiplier == nullptr) return {op, nullptr, kPassingSlab};
   return {op, multiplier, kPackedDepth, kPanelWidth / 2};
 }
@@ -56,7 +61,7 @@ class WinogradCorrelation {
   WinogradCorrelation(const Convolution& op, const TileRule& rule, const Tiled& source)
       : op_(op),
         rule_(&rule),
-        keeps_filters_(source.tiles() > kMostTilesInOneBlock),
+        keeps_filters_(keeps_filters(op, source.tiles())),
         sets_(sets_for(op, source.tiles())),
         grid_(source.tiles(), sets_.panels.count(), 0.1, keeps_filters_ ? 4 : 16),
         filters_(rule.tap_points(), keeps_filters_ ? sets_.count() : grid_.members(),

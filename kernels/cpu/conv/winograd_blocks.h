@@ -95,7 +95,7 @@ class Tiled {
     }
   }
 
-  // About the pixels that these tiles touch and earlier ones do not.
+  // About the pixels that these tiles touch and earlier ones do not, or as many a little later.
   Ahead pixels_of(Range block) const {
     const Index across = form_.tiles_across, first = ceil_div(block.first, across);
     if (block.count < across) return share_of_next_line(block);
