@@ -1,7 +1,7 @@
 // Matrix products in bf16, with sums in f32. The tensors stay in f32, and a factor is rounded as it
 // is packed, so no op pays for a pass of its own. Both AVX-512 BF16 and AMX multiply two depths at
 // once from the halves of a 32-bit word. The order of the depths does not matter, so a word pairs
-// two that lie a cache line apart, and packing needs no shuffles.
+// two that lie a cache line apart, which suits factors that run either way.
 #include <algorithm>
 #include <cstdint>
 
@@ -133,11 +133,6 @@ HWY_INLINE void pack_whole(const Factor& factor, Index line, Index depth, Index 
   if constexpr (kTurns) transpose(square);
 #pragma GCC unroll 16
   for (Index i = 0; i < kWidth; ++i) Whole{}.store(square[i], to + i * kLine);
-}
-
-Index distance_on(std::span<const Index> table, Index from, Index steps) {
-  const Index last = std::ssize(table) - 1;
-  return table[std::min(from + steps, last)] - table[std::min(from, last)];
 }
 
 // The squares go in the order that reads the source in runs.

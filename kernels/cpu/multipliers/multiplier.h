@@ -20,6 +20,12 @@ struct Factor {
   bool holds_weights = false;
 };
 
+// From one entry of a Factor's table to a later one, or to the last: what packing fetches ahead.
+inline Index distance_on(std::span<const Index> table, Index from, Index steps) {
+  const Index last = std::ssize(table) - 1;
+  return table[std::min(from + steps, last)] - table[std::min(from, last)];
+}
+
 struct Multiplier {
   using Pack = void(const Factor& factor, float* packed);
 

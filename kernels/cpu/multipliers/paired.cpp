@@ -129,7 +129,7 @@ void pack_along(const Factor& factor, float* group) {
     const float* starts[kWidth];
     for (Index i = 0; i < kWidth; ++i)
       starts[i] = factor.start + factor.lines[std::min(first + i, lines - 1)];
-    const Index to_next = factor.lines[std::min(first + kWidth, lines - 1)] - factor.lines[first];
+    const Index to_next = distance_on(factor.lines, first, kWidth);
     Sizes sizes;
     for_vectors(depth, [&](Index d, auto part) LOCKSTEP_INLINED {
       const Index offset = factor.depths[d];
@@ -159,7 +159,7 @@ void pack_across(const Factor& factor, float* panel) {
       const float* starts[kWidth];
       for (Index i = 0; i < kWidth; ++i)
         starts[i] = factor.start + factor.depths[std::min(d + i, depth - 1)];
-      const Index to_next = factor.depths[std::min(d + 2 * kWidth, depth - 1)] - factor.depths[d];
+      const Index to_next = distance_on(factor.depths, d, 2 * kWidth);
       for_vectors(count, [&](Index line, auto part) LOCKSTEP_INLINED {
         const Index offset = factor.lines[first + line];
         Square square;

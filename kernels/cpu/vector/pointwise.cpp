@@ -33,7 +33,9 @@ void shift_rows(const ShiftChannels& op, Range rows) {
   const bool accumulate = op.target.accumulate;
   const bool zeroes_rest = op.zero_rest && !accumulate;
   const float* source = op.source.data<float>() + rows.first * sources + (first - op.shift);
-  const Filler filler(op.target, accumulate ? Filling::by_rows : Filling::whole,
+  const bool fills_lines =
+      !accumulate && first % kLine == 0 && end % kLine == 0 && targets % kLine == 0;
+  const Filler filler(op.target, fills_lines ? Filling::whole : Filling::by_rows,
                       rows.first * targets + first, targets, {op.source.data<float>()});
   const Index lead = ceil_div(kLead, std::max(sources, targets));  // in rows: the gaps stay unread
   for (Index row = rows.first; row < rows.end(); ++row, source += sources) {
@@ -41,8 +43,10 @@ void shift_rows(const ShiftChannels& op, Range rows) {
     for_vectors(end - first, [&](Index c, auto part) LOCKSTEP_INLINED {
       __builtin_prefetch(source + lead * sources + c, 0, 2);
       const Floats value = part.load(source + c);
-      filler.store(accumulate ? value + part.load(target + first + c) : value,
-                   row * targets + first + c, part);
+      if (filler.streams()) return filler.store(value, row * targets + first + c, part);
+      float* to = target + first + c;
+      __builtin_prefetch(to + lead * targets, 0, 2);
+      part.store(accumulate ? value + part.load(to) : value, to);
     });
     if (zeroes_rest) {
       clear(target, first);

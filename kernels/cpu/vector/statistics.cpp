@@ -88,8 +88,12 @@ RowKernel sum_by_blocks(const Request& op, const Shape& shape, Sum sum, Finish f
               },
           .finish =
               [=](std::byte* workspace) {
-                share_out(shape.channels(), 4 * blocks, [&](Range share) {
-                  finish(op, reinterpret_cast<float*>(workspace), share);
+                // In whole lines, so that the threads do not decide which channels are vectorised.
+                const Index channels = shape.channels();
+                share_out(ceil_div(channels, kLine), 4 * blocks * kLine, [&](Range lines) {
+                  const Index first = lines.first * kLine;
+                  finish(op, reinterpret_cast<float*>(workspace),
+                         {first, std::min(lines.count * kLine, channels - first)});
                 });
               }};
 }

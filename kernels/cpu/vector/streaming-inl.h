@@ -46,6 +46,8 @@ class Filler {
     if (streams_) hwy::FlushStream();
   }
 
+  bool streams() const { return streams_; }
+
   template <class Part>
   HWY_INLINE void store(Floats values, Index at, Part part) const {
     if (streams_ && part.count == kWidth) return hn::Stream(values, kFloats, start_ + at);
