@@ -17,8 +17,8 @@ bool keeps_filters(const Convolution& op, Index tiles) {
 }
 
 FilterSets sets_for(const Convolution& op, Index tiles) {
-  const Multiplier* multiplier =
-      multiplier_for_sweep(op, tiles / op.y.shape()[0] * op.deciding_samples());
+  const Index deciding_tiles = tiles / op.y.shape()[0] * op.deciding_samples();
+  const Multiplier* multiplier = multiplier_for_sweep(op, deciding_tiles);
   if (keeps_filters(op, tiles)) return {op, multiplier, kKeptSlab};
   if (multiplier == nullptr) return {op, nullptr, kPassingSlab};
   return {op, multiplier, kPackedDepth, kPanelWidth / 2};

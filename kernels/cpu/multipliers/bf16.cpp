@@ -80,8 +80,6 @@ struct Native {
     sums.raw = sum;
   }
 };
-#else
-using Native = Emulated;
 #endif
 
 // `count` values from `start + offset`, and then zeros.
@@ -188,7 +186,7 @@ struct VectorTile {
     const float *first = strip.b[0], *second = strip.b[1];
     Prefetcher::Trickle fetch = strip.fetch();
 #pragma GCC unroll 16
-    for (Index i = 0; i < kRows; ++i) sums[i][0] = sums[i][1] = zeros();
+    for (auto& pair : sums) pair[0] = pair[1] = zeros();
     for (Index left = pairs_in(strip.product.depth); left > 0; left -= kLine, a += kSquare) {
       for (const float *at = a, *end = a + std::min(left, kLine); at != end;
            ++at, first += kLine, second += kLine) {
@@ -346,8 +344,11 @@ constexpr Multiplier kByTiles{.packed_size = packed_size,
                               .packing_cost = 12,
                               .storing_cost = 8};
 
-const Multiplier* with_vectors(bool native) {
-  return native ? &kByVectors<Native> : &kByVectors<Emulated>;
+const Multiplier* with_vectors([[maybe_unused]] bool native) {
+#if HWY_TARGET == HWY_AVX3
+  if (native) return &kByVectors<Native>;
+#endif
+  return &kByVectors<Emulated>;
 }
 
 const Multiplier* with_tiles([[maybe_unused]] bool native) {
